@@ -1,0 +1,32 @@
+"""Generative recommendation that is fair to the long tail and honest about its probabilities."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+# Set before any of these libraries is imported, and inherited by every process we start.
+for _name, _value in {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "DVC_NO_ANALYTICS": "1",
+    "BENTOML_DO_NOT_TRACK": "true",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "GX_ANALYTICS_ENABLED": "false",
+}.items():
+    os.environ.setdefault(_name, _value)
+
+_PUBLIC = {
+    "InputError": "fairsid.errors",
+    "IsotonicLayer": "fairsid.calibration.isotonic",
+    "Recommender": "fairsid.serving.recommender",
+    "fit": "fairsid.pipeline.fit",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: torch alone takes seconds."""
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'fairsid' has no attribute {name!r}")
+    return getattr(import_module(_PUBLIC[name]), name)

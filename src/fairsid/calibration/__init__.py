@@ -1,0 +1,1 @@
+"""The Isotonic Layer, and probabilities made with it."""

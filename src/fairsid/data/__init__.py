@@ -1,0 +1,1 @@
+"""Readers, checks, splits and the sample shop."""

@@ -1,0 +1,13 @@
+"""Failures that are shown as a message, never as a traceback."""
+
+
+class FairsidError(Exception):
+    """The work could not be done. The message says why, and what to do."""
+
+    exit_status = 1
+
+
+class InputError(FairsidError, ValueError):
+    """A mistake in the user's files, settings or request."""
+
+    exit_status = 2

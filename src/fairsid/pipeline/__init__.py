@@ -1,0 +1,1 @@
+"""The workspace, and the steps that a flow runs in it."""

@@ -1,0 +1,1 @@
+"""The DVC stages. Each loads files, calls the library and saves files."""

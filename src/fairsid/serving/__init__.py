@@ -1,0 +1,1 @@
+"""Bundle, snapshot and the Recommender that joins them."""
