@@ -1,0 +1,1 @@
+"""Events, items and impressions, read from the files that users really have."""

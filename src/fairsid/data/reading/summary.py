@@ -1,0 +1,33 @@
+"""How the files were read: what `fairsid inspect` prints and the report repeats."""
+
+from pydantic import BaseModel
+
+
+class SampleEvent(BaseModel):
+    user_id: str
+    item_id: str
+    timestamp: str | None
+
+
+class TopItem(BaseModel):
+    item_id: str
+    title: str | None
+    events: int
+
+
+class ReadingSummary(BaseModel):
+    events: int
+    users: int
+    items: int  # Distinct in the events.
+    has_times: bool
+    first_time: str | None  # ISO 8601, UTC.
+    last_time: str | None
+    sample: list[SampleEvent] = []
+    top_items: list[TopItem] = []
+    catalogue_items: int = 0
+    impressions: int = 0
+    outcomes: list[str] = []
+    contexts: list[str] = []
+    columns: dict[str, dict[str, str]] = {}  # Table, then role, then the user's column.
+    dropped: dict[str, int] = {}  # Reasons outside the event log start with their table's name.
+    notes: list[str] = []
