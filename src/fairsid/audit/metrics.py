@@ -1,0 +1,60 @@
+"""Accuracy and exposure of ranked lists. Lists are [requests, k] items, -1 where a list is short."""
+
+import numpy as np
+
+from fairsid.ragged import Array, Ragged
+
+K = 10  # The list length that is tuned for and audited.
+GROUPS = 5
+
+
+def hits(lists: Array, targets: Ragged) -> Array:
+    """[requests, k] whether the item itself, not just its Semantic ID, is a target."""
+    rows, items = targets.pairs()
+    stride = max(lists.max(initial=0), items.max(initial=0)) + 2
+    return np.isin(np.arange(len(lists))[:, None] * stride + lists, rows * stride + items)
+
+
+def recall(lists: Array, targets: Ragged) -> Array:
+    """[requests] the share of the targets that the list holds."""
+    return hits(lists, targets).sum(1) / targets.lengths
+
+
+def ndcg(lists: Array, targets: Ragged) -> Array:
+    """[requests] the sum of 1 / log2(rank + 1) over hits, over the most that it could be."""
+    gains = 1 / np.log2(np.arange(lists.shape[1]) + 2)
+    ideal = gains.cumsum()[np.minimum(targets.lengths, len(gains)) - 1]
+    return hits(lists, targets) @ gains / ideal
+
+
+def gini(counts: Array) -> float:
+    """0 when all counts are equal, near 1 when one takes all."""
+    if not counts.sum():
+        return 0.0
+    ranks = 2 * np.arange(len(counts)) - len(counts) + 1
+    return float(np.sort(counts) @ ranks / (len(counts) * counts.sum()))
+
+
+def popularity_groups(counts: Array) -> Array:
+    """[items] five groups of equally many items by training events, 0 the most popular."""
+    return np.argsort(np.argsort(-counts, kind="stable")) * GROUPS // len(counts)
+
+
+def group_shares(items: Array, groups: Array) -> Array:
+    """[groups] the share of these items that falls in each group."""
+    counts = np.bincount(groups[items[items >= 0]], minlength=GROUPS)
+    return counts / max(1, counts.sum())
+
+
+def group_unfairness(lists: Array, histories: Ragged, groups: Array) -> Array:
+    """[groups] GU: a group's share of the lists' slots minus its share of the histories."""
+    return group_shares(lists, groups) - history_shares(histories, groups)
+
+
+def history_shares(histories: Ragged, groups: Array) -> Array:
+    # By running totals, since one user's requests repeat most of a history many times.
+    counts = np.zeros(GROUPS)
+    for group in range(GROUPS):
+        totals = np.concatenate([[0], np.cumsum(groups[histories.values] == group)])
+        counts[group] = (totals[histories.ends] - totals[histories.starts]).sum()
+    return counts / max(1, counts.sum())

@@ -1,0 +1,86 @@
+"""The inputs after reading and splitting, with ids replaced by indices."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from fairsid.data.events import Events, Part, Requests
+from fairsid.ragged import Array
+
+# Recent counts are refreshed this many times in a window, as nightly snapshots would be.
+REFRESHES = 8
+
+
+class DatasetFacts(BaseModel):
+    split_method: str
+    trained_items: int
+    newest_training_time: int
+    events: dict[str, int]
+    hashes: dict[str, str]
+    outcome: str | None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Row i of `items` is item i, and the first `facts.trained_items` have training events."""
+
+    items: pa.Table
+    user_ids: pa.Array
+    events: Events
+    impressions: pa.Table | None  # user, item, time, part, position, outcome
+    facts: DatasetFacts
+
+    def item_counts(self) -> Array:
+        """[items] training events."""
+        return self.events.training.item_counts(len(self.items))
+
+    def periods(self, times: Array) -> Iterator[tuple[Array, Array]]:
+        """Divide held-out moments into periods: their indices, and the recent counts known then."""
+        if self.facts.split_method != "time":
+            yield np.arange(len(times)), self.events.training.recent_counts(len(self.items))
+            return
+        starts = np.unique(np.sort(times)[:: max(1, -(-len(times) // REFRESHES))])
+        period = starts.searchsorted(times, side="right") - 1
+        for index, start in enumerate(starts):
+            known = self.events[self.events.time < start]
+            yield np.flatnonzero(period == index), known.recent_counts(len(self.items))
+
+    def requests(self, part: Part) -> Requests:
+        """The requests of a part that have a history."""
+        return self.events.requests(part).with_history()
+
+    def save(self, folder: Path) -> None:
+        columns = ("user", "item", "time", "basket", "part")
+        events = pa.table({name: getattr(self.events, name) for name in columns})
+        pq.write_table(events, folder / "events.parquet")
+        pq.write_table(self.items, folder / "items.parquet")
+        pq.write_table(pa.table({"user_id": self.user_ids}), folder / "users.parquet")
+        if self.impressions is not None:
+            pq.write_table(self.impressions, folder / "impressions.parquet")
+        (folder / "facts.json").write_text(self.facts.model_dump_json(indent=2))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        events = pq.read_table(folder / "events.parquet")
+        impressions = folder / "impressions.parquet"
+        return cls(
+            pq.read_table(folder / "items.parquet"),
+            pq.read_table(folder / "users.parquet")["user_id"].combine_chunks(),
+            Events(**{name: events[name].to_numpy() for name in events.column_names}),
+            pq.read_table(impressions) if impressions.exists() else None,
+            DatasetFacts.model_validate_json((folder / "facts.json").read_text()),
+        )
+
+
+def content_hash(*arrays: Array) -> str:
+    digest = sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

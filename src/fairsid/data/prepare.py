@@ -1,0 +1,110 @@
+"""From tables of ids to a split dataset."""
+
+from dataclasses import replace
+from hashlib import blake2b
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairsid.data.dataset import Dataset, DatasetFacts, content_hash
+from fairsid.data.events import Events, Part
+from fairsid.data.reading.inputs import Inputs
+from fairsid.data.split import SplitSettings, split_events
+from fairsid.errors import InputError
+from fairsid.ragged import Array
+
+MIN_TRAINING_PAIRS = 50
+MIN_TRAINED_ITEMS = 3
+MIN_REQUESTS = 2
+
+
+def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
+    """Number users and items in the order of their ids' hashes.
+
+    That order depends on no file's row order, and says nothing of an id's own rank, which can leak.
+    """
+    logs = [log for log in (inputs.events, inputs.impressions) if log is not None]
+    user_ids = pc.unique(pa.chunked_array([c for log in logs for c in log["user_id"].chunks]))
+    user_hashes = _hashes(user_ids)
+    user_ids, user_hashes = user_ids.take(np.argsort(user_hashes)), np.sort(user_hashes)
+
+    user = _indices(inputs.events["user_id"], user_ids)
+    by_user = np.argsort(user, kind="stable")
+    item = _indices(inputs.events["item_id"], inputs.items["item_id"])[by_user]
+    time = inputs.events["time"].to_numpy()[by_user]
+    events, windows = split_events(user[by_user], item, time, user_hashes, settings)
+
+    untrained = events.training.item_counts(len(inputs.items)) == 0
+    item_hashes = _hashes(inputs.items["item_id"])
+    order = np.lexsort((item_hashes, untrained))
+    items, item_hashes = inputs.items.take(order), item_hashes[order]
+    events = replace(events, item=np.argsort(order)[events.item])
+    _check_enough(events, settings)
+
+    def fingerprint(log: Events) -> str:
+        return content_hash(user_hashes[log.user], item_hashes[log.item], log.time)
+
+    hashes = {
+        "events": fingerprint(events),
+        "training_events": fingerprint(events.training),
+        "items": content_hash(item_hashes, _hashes(items["text"])),
+    }
+    impressions, outcome = None, None
+    if (shown := inputs.impressions) is not None:
+        outcome = inputs.summary.outcomes[0]
+        viewer, shown_at = _indices(shown["user_id"], user_ids), shown["time"].to_numpy()
+        columns = {
+            "user": viewer,
+            "item": _indices(shown["item_id"], items["item_id"]),
+            "time": shown_at,
+            "part": windows.parts(viewer, shown_at),
+            "position": shown["position"].to_numpy(),
+            "outcome": shown[outcome].to_numpy(),
+        }
+        impressions, hashes["impressions"] = pa.table(columns), content_hash(*columns.values())
+    facts = DatasetFacts(
+        split_method=settings.method,
+        trained_items=int((~untrained).sum()),
+        newest_training_time=int(events.training.time.max()),
+        events={part.name.lower(): int((events.part == part).sum()) for part in Part},
+        hashes=hashes,
+        outcome=outcome,
+    )
+    return Dataset(items, user_ids, events, impressions, facts)
+
+
+def _hashes(texts: pa.Array | pa.ChunkedArray) -> Array:
+    digests = (blake2b(text.encode(), digest_size=8).digest() for text in texts.to_pylist())
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def _indices(ids: pa.ChunkedArray, known: pa.Array | pa.ChunkedArray) -> Array:
+    return pc.index_in(ids, known).to_numpy().astype(np.int64)
+
+
+def _check_enough(events: Events, settings: SplitSettings) -> None:
+    training = events.training
+    needs = {
+        "training events that follow another of the same user": (
+            len(training) - len(np.unique(training.user)),
+            MIN_TRAINING_PAIRS,
+        ),
+        "items with a training event": (len(np.unique(training.item)), MIN_TRAINED_ITEMS),
+    }
+    for part, use in {
+        Part.TUNE: "to tune on",
+        Part.FIT: "to fit probabilities on",
+        Part.TEST: "to test on",
+    }.items():
+        requests = len(events.requests(part).with_history())
+        needs[f"held-out baskets of returning users {use}"] = (requests, MIN_REQUESTS)
+    lacking = [
+        f"  {what}: {found}, of at least {needed}"
+        for what, (found, needed) in needs.items()
+        if found < needed
+    ]
+    if lacking:
+        other = ", or set split.method=leave_last_out" * (settings.method != "leave_last_out")
+        heading = f"The log's {len(events):,} events are too few to learn from and audit:"
+        raise InputError("\n".join([heading, *lacking, f"Bring a longer log{other}."]))

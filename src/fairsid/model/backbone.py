@@ -1,0 +1,72 @@
+"""A small causal transformer over packed sequences."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu, pad, scaled_dot_product_attention
+
+
+class ByteDropout(nn.Module):
+    """Dropout that draws one random byte per value. On a CPU, drawing floats dominates a step."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.threshold = round(rate * 256)
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.threshold):
+            return values
+        words = values.new_empty(-(-values.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+        kept = words.view(torch.uint8)[: values.numel()].view(values.shape) >= self.threshold
+        return values * kept.to(values.dtype).mul_(256 / (256 - self.threshold))
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.attention_in, self.attention_out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.feed_in, self.feed_out = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
+        self.dropout = ByteDropout(dropout)
+
+    def forward(self, hidden: Tensor, bias: Tensor) -> Tensor:
+        """hidden: [blocks, span, width]. bias: [blocks, heads, span, 2 * span]."""
+        projected = self.attention_in(self.attention_norm(hidden))
+        query, key, value = projected.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        key, value = (torch.cat([part.roll(1, 0), part], 2) for part in (key, value))
+        attended = scaled_dot_product_attention(query, key, value, bias.to(query.dtype))
+        hidden = hidden + self.dropout(self.attention_out(attended.transpose(1, 2).flatten(2)))
+        return hidden + self.dropout(self.feed_out(gelu(self.feed_in(self.feed_norm(hidden)))))
+
+
+class CausalTransformer(nn.Module):
+    """Sequences lie end to end and are cut into blocks of `span` positions.
+
+    No sequence is longer than a block, so attending to a block and the one before it is enough.
+    Order comes from a penalty on distance (ALiBi), so the newest item always looks the same.
+    """
+
+    lora_targets = ("attention_in", "attention_out")
+
+    def __init__(self, width: int, layers: int, heads: int, dropout: float, span: int) -> None:
+        super().__init__()
+        self.span = span
+        self.input_norm, self.output_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = ByteDropout(dropout)
+        self.blocks = nn.ModuleList(Block(width, heads, dropout) for _ in range(layers))
+        distance = torch.arange(span)[:, None] + span - torch.arange(2 * span)
+        slopes = torch.logspace(-1, -4, heads, base=2)[:, None, None]
+        penalty = (-slopes * distance).masked_fill(distance < 0, -torch.inf)
+        self.distance = nn.Buffer(distance, persistent=False)
+        self.penalty = nn.Buffer(penalty, persistent=False)
+
+    def forward(self, inputs: Tensor, positions: Tensor) -> Tensor:
+        """inputs: [length, width]. positions: [length], from 0 in each sequence, below `span`."""
+        spare = -len(inputs) % self.span
+        hidden = pad(inputs, (0, 0, 0, spare)).unflatten(0, (-1, self.span))
+        before_start = self.distance > pad(positions, (0, spare)).view(-1, 1, self.span, 1)
+        bias = torch.where(before_start, -torch.inf, self.penalty)
+        hidden = self.dropout(self.input_norm(hidden))
+        for block in self.blocks:
+            hidden = block(hidden, bias)
+        return self.output_norm(hidden).flatten(0, 1)[: len(inputs)]

@@ -1,0 +1,47 @@
+"""The ID head: from a user's state and the tokens so far, to the next token or the item."""
+
+import torch
+from torch import Tensor, nn
+
+from fairsid.model.pairs import pair_dots, row_log_softmax
+from fairsid.tokenizer.tree import IdTree, Level
+
+
+class IdHead(nn.Module):
+    """A context is the user's state plus the embeddings of the tokens generated so far."""
+
+    def __init__(self, width: int, generated: int, tokens: int) -> None:
+        super().__init__()
+        self.steps = nn.ModuleList(
+            nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
+            for _ in range(generated + 1)
+        )
+        self.prefixes = nn.Parameter(torch.randn(generated, tokens, width) * 0.02)
+        self.outputs = nn.Parameter(torch.randn(generated, tokens, width) * 0.02)
+
+    def extend(self, contexts: Tensor, level: int, tokens: Tensor) -> Tensor:
+        return contexts + nn.functional.embedding(tokens, self.prefixes[level])
+
+    def token_log_probs(self, contexts: Tensor, level: int, offsets: Tensor) -> Tensor:
+        """[..., tokens]. `offsets` is added to the logits, and is -inf for invalid tokens."""
+        logits = (contexts + self.steps[level](contexts)) @ self.outputs[level].T
+        return (logits.float() + offsets).log_softmax(-1)
+
+    def item_log_probs(
+        self, contexts: Tensor, leaves: Tensor, tree: IdTree, table: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """A softmax over the items under each leaf, as pairs: index into `leaves`, item, value."""
+        group, items = tree.items_under(leaves)
+        logits = pair_dots(contexts + self.steps[-1](contexts), table, group, items)
+        return group, items, row_log_softmax(logits, group, len(leaves))
+
+
+def token_offsets(level: Level, origins: Tensor) -> Tensor:
+    """[parents, tokens]: -inf if no item has the prefix, else -log of its codeword's valid pieces.
+
+    Pieces start as copies, so with this offset a split keeps each codeword's total probability.
+    """
+    valid = (level.children >= 0).float()
+    origin = origins.clamp(min=0).expand_as(valid)
+    pieces = torch.zeros_like(valid).scatter_add(1, origin, valid).gather(1, origin)
+    return torch.where(valid > 0, -pieces.log(), -torch.inf)

@@ -1,0 +1,44 @@
+"""Arithmetic on lists of (row, item) pairs that are sorted by row. Nothing is padded."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+
+
+def pair_dots(queries: Tensor, table: Tensor, rows: Tensor, items: Tensor) -> Tensor:
+    """`(queries[rows] * table[items]).sum(1)` without gathering either side.
+
+    Within a row, items must be distinct.
+    """
+    bounds = torch.searchsorted(rows, torch.arange(len(queries) + 1, device=rows.device))
+    shape = len(queries), len(table)
+    pattern = torch.sparse_csr_tensor(
+        bounds, items, table.new_zeros(len(items)), shape, check_invariants=False
+    )
+    with torch.autocast(table.device.type, enabled=False):
+        return torch.sparse.sampled_addmm(pattern, queries.float(), table.T, beta=0).values()
+
+
+def row_log_softmax(values: Tensor, rows: Tensor, row_count: int) -> Tensor:
+    peaks = values.new_full((row_count,), -torch.inf)
+    peaks.scatter_reduce_(0, rows, values.detach(), "amax")
+    shifted = values - peaks.index_select(0, rows)
+    totals = values.new_zeros(row_count).index_add(0, rows, shifted.exp())
+    return shifted - totals.index_select(0, rows).log()
+
+
+def row_top_k(
+    scores: Tensor, rows: Tensor, items: Tensor, row_count: int, k: int
+) -> tuple[Tensor, Tensor]:
+    """Items and scores [row_count, k], best first. A short row ends in -1 and -inf."""
+    bounds = torch.searchsorted(rows, torch.arange(row_count + 1, device=rows.device))
+    width = max(k, int(bounds.diff().max()))
+    shift = torch.arange(row_count, device=rows.device) * width - bounds[:-1]
+    slots = torch.arange(len(rows), device=rows.device) + shift.index_select(0, rows)
+    padded = scores.new_full((row_count * width,), -torch.inf).scatter_(0, slots, scores)
+    best, columns = padded.view(row_count, width).topk(k)
+    found = torch.where(best > -torch.inf, bounds[:-1, None] + columns, len(items))
+    return torch.cat([items, items.new_full((1,), -1)])[found], best

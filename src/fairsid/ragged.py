@@ -1,0 +1,58 @@
+"""Many lists of items of different lengths, with no Python object per list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Row i is `values[starts[i]:ends[i]]`. Rows may overlap, so histories share one log."""
+
+    values: Array
+    starts: Array
+    ends: Array
+
+    @classmethod
+    def from_lengths(cls, values: Array, lengths: Array) -> Self:
+        ends = np.cumsum(lengths, dtype=np.int64)
+        return cls(values, ends - lengths, ends)
+
+    @classmethod
+    def from_lists(cls, lists: Sequence[Sequence[int]]) -> Self:
+        values = np.fromiter(chain.from_iterable(lists), np.int64)
+        return cls.from_lengths(values, np.fromiter(map(len, lists), np.int64))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice | Array) -> "Ragged":
+        return Ragged(self.values, self.starts[rows], self.ends[rows])
+
+    @property
+    def lengths(self) -> Array:
+        return self.ends - self.starts
+
+    def row(self, index: int) -> Array:
+        return self.values[self.starts[index] : self.ends[index]]
+
+    def last(self, count: int) -> "Ragged":
+        """The end of each row, at most `count` long."""
+        return Ragged(self.values, np.maximum(self.starts, self.ends - count), self.ends)
+
+    def places(self) -> tuple[Array, Array]:
+        """For every element, row by row: its row and its position in that row."""
+        lengths = self.lengths
+        rows = np.repeat(np.arange(len(self)), lengths)
+        return rows, np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
+
+    def pairs(self) -> tuple[Array, Array]:
+        """For every element, row by row: its row and its value."""
+        rows, positions = self.places()
+        return rows, self.values[self.starts[rows] + positions]

@@ -1,0 +1,63 @@
+"""Choose what describes the items: the user's vectors, their text, or else co-occurrence."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from fairsid.data.cooccurrence import cooccurrence
+from fairsid.data.dataset import Dataset, content_hash
+from fairsid.hardware import reproducible
+from fairsid.tokenizer.text import EmbedSettings, embed_texts
+from fairsid.tokenizer.vectors import ItemVectors
+
+COOCCURRENCE_DIMENSIONS = 64
+POWER_ITERATIONS = 8
+# Descriptions must tell this share of the trained items apart, or IDs would mostly collide.
+MIN_DISTINCT_SHARE = 0.2
+
+logger = logging.getLogger(__name__)
+
+
+def embed_items(
+    dataset: Dataset, settings: EmbedSettings, cache: Path, device: torch.device
+) -> ItemVectors:
+    items, trained = dataset.items, dataset.facts.trained_items
+    together = cooccurrence(dataset.events.training, len(items))
+    if "vector" in items.column_names:
+        described = items["vector"].is_valid().to_numpy()
+        given = pc.list_flatten(items["vector"]).to_numpy().reshape(described.sum(), -1)
+        known, space = torch.tensor(given), f"given:{given.shape[1]}"
+    elif len(pc.unique(items["text"][:trained])) > max(1, MIN_DISTINCT_SHARE * trained):
+        described = pc.not_equal(items["text"], "").to_numpy()
+        texts = items["text"].filter(described).to_pylist()
+        known, space = embed_texts(texts, settings, cache, device), settings.space
+    else:
+        logger.info("Too little text tells items apart, so their vectors come from co-occurrence.")
+        known = _factorize(together[:trained, :trained])
+        described, space = np.arange(len(items)) < trained, f"log:{content_hash(known.numpy())}"
+
+    values = torch.zeros(len(items), known.shape[1])
+    values[described] = known
+    # An item with no description takes the mean of those it is chosen with.
+    neighbours = together[~described][:, described]
+    totals = np.maximum(neighbours.sum(axis=1), 1e-9)[:, None]
+    values[~described] = torch.tensor(neighbours @ known.numpy() / totals, dtype=torch.float32)
+    return ItemVectors(values, space)
+
+
+def _factorize(together: sparse.csr_array) -> Tensor:
+    """The leading directions of the degree-normalised matrix, by subspace iteration."""
+    scale = sparse.diags_array((1 + together.sum(axis=1)) ** -0.5)
+    matrix = (scale @ together @ scale).astype(np.float32)
+    with reproducible(0):
+        basis = torch.randn(matrix.shape[0], min(COOCCURRENCE_DIMENSIONS, matrix.shape[0]))
+    for _ in range(POWER_ITERATIONS):
+        # Adding the identity favours "chosen together" over "never chosen together".
+        basis = torch.linalg.qr(basis + torch.tensor(matrix @ basis.numpy())).Q
+    return normalize(torch.tensor(matrix @ basis.numpy()))

@@ -1,0 +1,90 @@
+"""Item text to vectors, with a Hugging Face encoder and a cache."""
+
+import logging
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from fairsid.errors import InputError
+from fairsid.hardware import mixed_precision
+from fairsid.progress import track
+from fairsid.settings import Settings
+from fairsid.tensor_files import load_tensors, save_tensors
+
+BATCH = 64
+
+logger = logging.getLogger(__name__)
+
+
+class EmbedSettings(Settings):
+    model: str = Field(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        min_length=1,
+        description="Text encoder: a Hugging Face name or a folder. Its outputs are mean-pooled.",
+    )
+    max_tokens: int = Field(128, ge=8, description="An item's text is cut to this many tokens.")
+
+    @property
+    def space(self) -> str:
+        """Vectors can be compared only if this is equal."""
+        return f"text:{self.model}:{self.max_tokens}"
+
+
+def embed_texts(
+    texts: list[str], settings: EmbedSettings, cache: Path, device: torch.device
+) -> Tensor:
+    """[texts, dimensions] unit vectors. Only texts that the cache lacks are encoded."""
+    path = cache / f"{sha256(settings.space.encode()).hexdigest()[:16]}.safetensors"
+    known: dict[bytes, Tensor] = {}
+    if path.exists():
+        stored, _ = load_tensors(path)
+        known = dict(zip(map(bytes, stored["keys"].numpy()), stored["vectors"], strict=True))
+
+    keys = {text: sha256(text.encode()).digest() for text in texts}
+    missing = sorted(text for text, key in keys.items() if key not in known)
+    logger.info("Encoding %d texts; %d are cached.", len(missing), len(keys) - len(missing))
+    if missing:
+        encoded = _encode(missing, settings, device)
+        known.update(zip([keys[text] for text in missing], encoded, strict=True))
+        # Only this catalogue's texts are kept, so the cache does not outgrow it.
+        digests = np.frombuffer(b"".join(keys.values()), np.uint8).reshape(len(keys), -1)
+        vectors = torch.stack([known[key] for key in keys.values()])
+        cache.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        save_tensors(partial, {"keys": torch.tensor(digests), "vectors": vectors})
+        partial.replace(path)
+    return torch.stack([known[keys[text]] for text in texts])
+
+
+@torch.no_grad()
+def _encode(texts: list[str], settings: EmbedSettings, device: torch.device) -> Tensor:
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(settings.model)
+        encoder = transformers.AutoModel.from_pretrained(settings.model).to(device).eval()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f'The encoder "{settings.model}" cannot be loaded: {str(error).splitlines()[0]}\n'
+            "Set embed.model to a Hugging Face name that this machine can reach, or to a folder."
+        ) from error
+
+    limit = min(settings.max_tokens, tokenizer.model_max_length)
+    tokens = tokenizer(texts, truncation=True, max_length=limit)["input_ids"]
+    order = np.argsort([len(row) for row in tokens], kind="stable")  # Little padding.
+    vectors = torch.empty(len(texts), encoder.config.hidden_size)
+    for start in track(range(0, len(texts), BATCH), "Encoding item text"):
+        rows = order[start : start + BATCH]
+        batch = tokenizer.pad({"input_ids": [tokens[row] for row in rows]}, return_tensors="pt")
+        with mixed_precision(device):
+            hidden = encoder(**batch.to(device)).last_hidden_state
+        pooled = (hidden.float() * batch["attention_mask"][..., None]).sum(1)
+        vectors[rows] = normalize(pooled).cpu()
+    return vectors

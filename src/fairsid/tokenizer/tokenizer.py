@@ -1,0 +1,74 @@
+"""The frozen map from an item's vector to its Semantic ID."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, silu
+
+from fairsid.tensor_files import TensorRecord
+
+
+@dataclass(frozen=True)
+class CodedItems(TensorRecord):
+    """All that the model is told about a catalogue."""
+
+    vectors: Tensor  # [items, dimensions] whitened, of length 1, or 0 if nothing is known.
+    codes: Tensor  # [items, levels] Semantic IDs. Several items may share one.
+    counts: Tensor  # [items] training events.
+    origins: Tensor  # [levels, tokens] the codeword behind each token, -1 past a level's end.
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def first(self, count: int) -> "CodedItems":
+        return CodedItems(
+            self.vectors[:count], self.codes[:count], self.counts[:count], self.origins
+        )
+
+
+@dataclass(frozen=True)
+class Tokenizer(TensorRecord):
+    mean: Tensor  # [raw dimensions]
+    whitening: Tensor  # [raw dimensions, dimensions]
+    hidden_layer: Tensor  # [hidden, dimensions]
+    latent_layer: Tensor  # [latent, hidden]
+    codebooks: Tensor  # [levels, codewords, latent]
+    # The identity until the codebook is rebalanced:
+    origins: Tensor  # As in CodedItems.
+    moves: Tensor  # [levels - 1, codewords, codewords] the token, by codeword and next codeword.
+
+    def residuals(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """Codewords [items, levels] and what entered each level [items, levels, latent]."""
+        return quantize(encode(vectors, self.hidden_layer, self.latent_layer), self.codebooks)
+
+    def code(self, raw: Tensor, counts: Tensor) -> CodedItems:
+        """Give items their IDs. At the last level, a split token's items take its first piece."""
+        vectors = whiten(raw, self.mean, self.whitening)
+        codewords, _ = self.residuals(vectors)
+        levels = torch.arange(len(self.moves))
+        moved = self.moves[levels, codewords[:, :-1], codewords[:, 1:]]
+        return CodedItems(vectors, torch.cat([moved, codewords[:, -1:]], 1), counts, self.origins)
+
+
+def whiten(raw: Tensor, mean: Tensor, whitening: Tensor) -> Tensor:
+    return normalize((raw - mean) @ whitening) * raw.any(1, keepdim=True)
+
+
+def encode(vectors: Tensor, hidden_layer: Tensor, latent_layer: Tensor) -> Tensor:
+    scaled = vectors * vectors.shape[1] ** 0.5  # Unit variance in each dimension.
+    return silu(scaled @ hidden_layer.T) @ latent_layer.T
+
+
+def squared_distances(points: Tensor, codewords: Tensor) -> Tensor:
+    products = points @ codewords.T
+    return (points.square().sum(1, keepdim=True) - 2 * products + codewords.square().sum(1)).relu()
+
+
+def quantize(latents: Tensor, codebooks: Tensor) -> tuple[Tensor, Tensor]:
+    """Each level takes the nearest codeword and passes on what is left."""
+    codewords, residuals = [], [latents]
+    for codebook in codebooks.detach():
+        codewords.append(squared_distances(residuals[-1].detach(), codebook).argmin(1))
+        residuals.append(residuals[-1] - codebook[codewords[-1]])
+    return torch.stack(codewords, 1), torch.stack(residuals[:-1], 1)

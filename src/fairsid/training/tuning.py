@@ -1,0 +1,65 @@
+"""The validation requests that choose epochs, weights and the debiasing strength."""
+
+import logging
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from fairsid.audit.metrics import ndcg
+from fairsid.data.dataset import Dataset
+from fairsid.data.events import Part, Requests
+from fairsid.model.network import GenerativeModel
+from fairsid.model.replay import replay
+from fairsid.model.scorer import Policy, Scorer
+from fairsid.ragged import Array
+from fairsid.settings import Settings
+
+MAX_REQUESTS = 12_000
+# Deeper than a served list, so that the choice of epoch rests on more hits.
+STOPPING_DEPTH = 30
+MIN_REPEAT_SHARE = 0.02
+
+logger = logging.getLogger(__name__)
+
+
+class RecommendSettings(Settings):
+    exclude_seen: bool | Literal["auto"] = Field(
+        "auto", description="Leave out what the user already chose. auto: unless users repeat."
+    )
+    beam_width: int = Field(32, ge=1, le=1024, description="Prefixes kept at each level.")
+
+
+class Tuning:
+    def __init__(self, dataset: Dataset, settings: RecommendSettings) -> None:
+        self.dataset = dataset
+        self.requests = dataset.requests(Part.TUNE).sample(MAX_REQUESTS)
+        exclude_seen = settings.exclude_seen
+        if exclude_seen == "auto":
+            repeats = repeat_share(self.requests, len(dataset.items))
+            exclude_seen = repeats < MIN_REPEAT_SHARE
+            logger.info(
+                "%.1f%% of validation targets are repeats, so seen items are %s.",
+                100 * repeats,
+                "excluded" if exclude_seen else "included",
+            )
+        self.plain_policy = Policy(beam_width=settings.beam_width, exclude_seen=exclude_seen)
+
+    def scorer(self, model: GenerativeModel, policy: Policy) -> Scorer:
+        """model: built for the whole catalogue."""
+        return Scorer(model, policy, self.dataset.item_counts())
+
+    def lists(self, model: GenerativeModel, policy: Policy, k: int) -> Array:
+        return replay(self.scorer(model, policy), self.dataset, self.requests, k)[0]
+
+    def quality(self, model: GenerativeModel) -> float:
+        lists = self.lists(model, self.plain_policy, STOPPING_DEPTH)
+        return float(ndcg(lists, self.requests.targets).mean())
+
+
+def repeat_share(requests: Requests, items: int) -> float:
+    """The share of the targets that the user had chosen before."""
+    keys = [
+        rows * items + item for rows, item in (requests.targets.pairs(), requests.histories.pairs())
+    ]
+    return float(np.isin(*keys).mean())

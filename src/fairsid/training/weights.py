@@ -1,0 +1,78 @@
+"""Fit the weights of the score's signals on validation requests."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairsid.data.events import Requests
+from fairsid.model.exact import exact_batch_size, id_log_probs
+from fairsid.model.network import GenerativeModel
+from fairsid.model.ranking import batches
+from fairsid.model.scorer import Scorer, Weights
+from fairsid.training.tuning import Tuning
+
+MAX_REQUESTS = 6000
+CANDIDATES = 512
+# The prior: each signal's weight is this far from its default, give or take.
+DEVIATIONS = {"ids": 0.5, "dense": 0.5, "similar": 3.0, "own": 5.0}
+
+
+def fit_weights(model: GenerativeModel, tuning: Tuning) -> Weights:
+    """Maximise the likelihood of the targets under a softmax of the score over the catalogue.
+
+    Where the model has learnt little, weight moves to best sellers, buy-again and similar text.
+    """
+    requests = tuning.requests.sample(MAX_REQUESTS)
+    scorer, samples = tuning.scorer(model, tuning.plain_policy), []
+    for rows, recent_counts in tuning.dataset.periods(requests.time):
+        then = scorer.as_of(recent_counts)
+        for batch in batches(np.ones(len(rows)), exact_batch_size(scorer)):
+            samples.append(_sample(then, requests[rows[batch]]))
+    signals, corrections, labels = map(torch.cat, zip(*samples, strict=True))
+
+    defaults = Weights().model_dump()
+    start = signals.new_tensor(list(defaults.values()))
+    deviations = signals.new_tensor([DEVIATIONS.get(name, 1.0) for name in defaults])
+    shift = torch.zeros_like(start, requires_grad=True)
+    optimizer = torch.optim.LBFGS([shift], max_iter=60, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        scores = signals @ (start + shift * deviations)
+        misfit = (scores + corrections).logsumexp(1).sum() - (scores * labels).sum()
+        value = (misfit + shift.square().sum() / 2) / len(labels)
+        value.backward()
+        return value.detach()
+
+    optimizer.step(loss)
+    return Weights(**dict(zip(defaults, (start + shift * deviations).tolist(), strict=True)))
+
+
+@torch.no_grad()
+def _sample(scorer: Scorer, requests: Requests) -> tuple[Tensor, Tensor, Tensor]:
+    """Signals [requests, candidates, signals], -log of the chance of being drawn, and labels.
+
+    Priority sampling: the likely items are always drawn, and the rest stand in for their kind.
+    """
+    query = scorer.query(requests.histories)
+    log_probs = id_log_probs(scorer, query)
+    labels = torch.zeros_like(log_probs)
+    labels[requests.targets.pairs()] = 1
+    priority = log_probs.exp() + scorer.fallback.exp() + 1 / log_probs.shape[1]
+    priority[requests.histories.pairs()] += 1 / CANDIDATES * 8
+    priority = priority.masked_fill(labels > 0, torch.inf)
+
+    drawn = min(CANDIDATES, priority.shape[1])
+    keys = torch.nn.functional.pad(priority / (1 - torch.rand_like(priority)), (0, 1))
+    keys, items = keys.topk(drawn + 1)
+    items = items[:, :drawn]
+    corrections = (keys[:, drawn:] / priority.gather(1, items)).nan_to_num(1).clamp(min=1).log()
+
+    rows = torch.arange(len(items), device=items.device).repeat_interleave(drawn)
+    signals = scorer.pair_signals(
+        query, rows, items.flatten(), log_probs.gather(1, items).flatten()
+    )
+    signals |= {name: values[items.flatten()] for name, values in scorer.item_signals.items()}
+    stacked = torch.stack([signals[name] for name in Weights.model_fields], 1)
+    labels = labels.gather(1, items)
+    return stacked.view(len(items), drawn, -1), corrections, labels / labels.sum(1, keepdim=True)
