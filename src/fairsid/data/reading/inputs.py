@@ -1,26 +1,39 @@
-"""The one way in: files or data frames to clean tables."""
+"""The one way in: files or data frames to clean tables, and an account of how they were read."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
-import duckdb
-import pyarrow as pa
-
+from fairsid.data.reading.catalogue import Catalogue, check_coverage, read_catalogue
+from fairsid.data.reading.cells import clean
+from fairsid.data.reading.events import read_events
+from fairsid.data.reading.impressions import Impressions, clicks_as_events, read_impressions
+from fairsid.data.reading.reading import Reading, start_reading
 from fairsid.data.reading.settings import DataSettings
-from fairsid.data.reading.summary import ReadingSummary
+from fairsid.data.reading.sources import Source as Source
+from fairsid.data.reading.sources import open_table
+from fairsid.data.reading.summary import ReadingSummary, SampleEvent, TopItem
+from fairsid.data.reading.times import iso
+from fairsid.data.reading.unused import refuse_unused_settings
+from fairsid.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas
-
-Source: TypeAlias = "Path | pandas.DataFrame | pa.Table"
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
 class Inputs:
-    events: pa.Table
-    items: pa.Table
-    impressions: pa.Table | None
+    """Ids are strings. Times are int64 milliseconds since 1970 in UTC, or else ranks.
+
+    events: user_id, item_id, time. Sorted by time, ties in file order.
+    items: item_id, title, text, the user's `vector` if any, then the catalogue's other columns.
+        One row for each item of the catalogue or of either log.
+    impressions: request_id, user_id, item_id, position (from 1), time, then an int8 column for
+        each of summary.outcomes and a string column for each of summary.contexts. Sorted by time.
+    """
+
+    events: "pa.Table"
+    items: "pa.Table"
+    impressions: "pa.Table | None"
     summary: ReadingSummary
 
 
@@ -30,37 +43,88 @@ def read_inputs(
     impressions: "Source | None",
     settings: DataSettings,
 ) -> Inputs:
-    db = duckdb.connect()
-    for name, source in (("e", events), ("c", items), ("i", impressions)):
-        if isinstance(source, Path):
-            db.execute(f"CREATE TABLE {name} AS FROM read_csv(?, all_varchar=true)", [str(source)])
-        elif source is not None:
-            db.register("frame", source)
-            db.execute(f"CREATE TABLE {name} AS SELECT COLUMNS(*)::VARCHAR FROM frame")
-    if events is None:
-        db.execute("CREATE TABLE e AS FROM i WHERE click = '1'")
-    if items is None:
-        db.execute("CREATE TABLE c (item_id VARCHAR, title VARCHAR)")
-    time = "coalesce(try_cast(timestamp AS BIGINT) * 1000, epoch_ms(timestamp::TIMESTAMPTZ)) AS time"
-    log = db.sql(f"SELECT user_id, item_id, {time} FROM e ORDER BY time, rowid").to_arrow_table()
-    shown, ids = None, "SELECT item_id FROM e"
+    from fairsid.data.reading.tables import events_table, impressions_table, items_table
+
+    with start_reading(settings) as reading:
+        summary, catalogue, shown = _read(reading, events, items, impressions)
+        return Inputs(
+            events_table(reading, summary.has_times),
+            items_table(reading, catalogue, shown is not None),
+            impressions_table(reading, shown) if shown else None,
+            summary,
+        )
+
+
+def summarize_inputs(
+    events: "Source | None",
+    items: "Source | None",
+    impressions: "Source | None",
+    settings: DataSettings,
+) -> ReadingSummary:
+    """The summary of `read_inputs`, without the cost of sorting and copying the tables."""
+    with start_reading(settings) as reading:
+        return _read(reading, events, items, impressions)[0]
+
+
+def _read(
+    reading: Reading, events: "Source | None", items: "Source | None", impressions: "Source | None"
+) -> tuple[ReadingSummary, Catalogue, Impressions | None]:
+    if events is None and impressions is None:
+        raise InputError("There is nothing to read. Give an event log, or impressions.")
+    shown = listing = None
+    if events is not None:
+        has_times, listing = read_events(open_table(reading, "events", events), items is None)
     if impressions is not None:
-        ids += " UNION SELECT item_id FROM i"
-        shown = db.sql(
-            f"SELECT request_id, user_id, item_id, position::INT AS position, {time}, "
-            "click::TINYINT AS click FROM i ORDER BY time, rowid"
-        ).to_arrow_table()
-    catalogue = db.sql(
-        "SELECT item_id, title, concat_ws('. ', *COLUMNS(* EXCLUDE item_id)) AS text "
-        f"FROM (SELECT DISTINCT item_id FROM ({ids})) FULL JOIN c USING (item_id) ORDER BY 1"
-    ).to_arrow_table()
-    summary = ReadingSummary(
-        events=len(log),
-        users=len(log["user_id"].unique()),
-        items=len(log["item_id"].unique()),
-        has_times=True,
-        first_time=None,
-        last_time=None,
-        outcomes=[] if shown is None else ["click"],
+        table = open_table(reading, "impressions", impressions)
+        shown = read_impressions(table)
+        if events is None:
+            has_times = shown.has_times
+            clicks_as_events(table)
+        elif not (has_times and shown.has_times):
+            raise InputError(
+                "The events and the impressions both need times, to tell what a user had done "
+                "before each list.\nSet data.time_column, or give only one of the two."
+            )
+    if not reading.value("SELECT count(*) FROM events_users"):
+        raise InputError("Every user has more events than data.max_user_events. Raise it.")
+    if items is not None:
+        listing = open_table(reading, "items", items)
+    if listing is None:
+        reading.rows("CREATE TABLE items (item_id VARCHAR)")
+        catalogue = Catalogue()
+    else:
+        catalogue = read_catalogue(listing)
+        check_coverage(listing)
+    refuse_unused_settings(reading)
+    return _summarize(reading, has_times, catalogue, shown), catalogue, shown
+
+
+def _summarize(
+    reading: Reading, has_times: bool, catalogue: Catalogue, shown: Impressions | None
+) -> ReadingSummary:
+    [(count, first, last)] = reading.rows("SELECT count(*), min(time), max(time) FROM events")
+    sample = reading.rows("SELECT user_id, item_id, time FROM events ORDER BY time, row LIMIT 5")
+    top = reading.rows(
+        f"SELECT item_id, {catalogue.sql(catalogue.title)}, n "
+        "FROM events_items LEFT JOIN items USING (item_id) ORDER BY n DESC, item_id LIMIT 10"
     )
-    return Inputs(log, catalogue, shown, summary)
+    return ReadingSummary(
+        events=count,
+        users=reading.value("SELECT count(*) FROM events_users"),
+        items=reading.value("SELECT count(*) FROM events_items"),
+        has_times=has_times,
+        first_time=iso(first) if has_times else None,
+        last_time=iso(last) if has_times else None,
+        sample=[
+            SampleEvent(user_id=user, item_id=item, timestamp=iso(time) if has_times else None)
+            for user, item, time in sample
+        ],
+        top_items=[TopItem(item_id=item, title=clean(title), events=n) for item, title, n in top],
+        catalogue_items=reading.value("SELECT count(*) FROM items"),
+        impressions=reading.value("SELECT count(*) FROM impressions") if shown else 0,
+        outcomes=shown.outcomes if shown else [],
+        contexts=shown.contexts if shown else [],
+        columns=reading.columns,
+        dropped=reading.dropped,
+        notes=reading.notes,
+    )

@@ -1,0 +1,58 @@
+"""Ids stay exactly as written, unless a data frame or a spreadsheet has visibly changed them."""
+
+from fairsid.data.reading.reading import quoted
+from fairsid.data.reading.table import Table
+from fairsid.errors import InputError
+
+MAX_ID_LENGTH = 1_000
+_LAST_LINE = r"(?i)```|(grand )?totals?:?|sum(me)?:?|gesamt:?"
+_FAULTS = {
+    f"length(id) > {MAX_ID_LENGTH}": f"is over the limit of {MAX_ID_LENGTH:,} characters.\n"
+    "Check that this is the column of ids.",
+    "contains(id, chr(10))": "holds a line break.\nLook for a stray quote on this line.",
+    r"contains(id, '+') AND regexp_full_match(id, '\d(\.\d+|,\d+)?[eE]\+\d\d')": "is a long id "
+    "that was rounded as a number.\nExport the file again with this column as text.",
+    """starts_with(id, '{"') OR starts_with(id, '[') AND json_valid(id)""": "is a list or a "
+    "record, not an id.\nExport one row for each id, with the id in a column of its own.",
+}
+
+
+def drop_non_data(table: Table, raw: str, id_columns: dict[str, str]) -> None:
+    """Delete a row of totals at the end, and the headers of files that were joined.
+
+    id_columns: the user's name for each id column of the table `raw`; item_id among them.
+    """
+    reading = table.reading
+    ids = ", ".join(id_columns)
+    last = reading.value(f"SELECT max(rowid) FROM {raw} WHERE coalesce({ids}) IS NOT NULL")
+    totals = " OR ".join(f"regexp_full_match({column}, ?)" for column in id_columns)
+    if table.lines is None or last is None:
+        return
+    query = f"DELETE FROM {raw} WHERE rowid = {last} AND ({totals})"
+    reading.drop(table.kind, "row of totals", reading.value(query, *[_LAST_LINE] * len(id_columns)))
+    headers = " AND ".join(f"{column} = ?" for column in id_columns)
+    count = reading.value(f"DELETE FROM {raw} WHERE {headers}", *id_columns.values())
+    reading.drop(table.kind, "repeated header", count)
+
+
+def exact_id(table: Table, raw: str, column: str, name: str | None) -> str:
+    """SQL for the ids, less the ".0" that a data frame gives whole numbers with gaps."""
+    ids = f"SELECT 1 FROM {raw} WHERE {column} IS NOT NULL"
+    other = rf"{ids} AND NOT regexp_full_match({column}, '-?\d+\.0') LIMIT 1"
+    if name is None or table.reading.value(other) or not table.reading.value(f"{ids} LIMIT 1"):
+        return column
+    table.reading.note(table.kind, f'Every id in "{name}" ends in ".0", which was removed.')
+    return f"left({column}, -2)"
+
+
+def check_ids(table: Table, ids: str, rows: str, column: str) -> None:
+    """Refuse damaged ids. `ids` selects the distinct ones; `rows` has them beside `row`."""
+    reading = table.reading
+    for fault, explanation in _FAULTS.items():
+        damaged = f"SELECT id FROM ({ids}) AS distinct_ids(id) WHERE {fault}"
+        if reading.value(f"SELECT 1 FROM ({damaged}) LIMIT 1"):
+            [(row, value)] = reading.rows(
+                f"SELECT row, {column} FROM {rows} WHERE {column} IN ({damaged}) "
+                "ORDER BY row LIMIT 1"
+            )
+            raise InputError(f"{table.locate(row, value)}: {quoted([value])} {explanation}")

@@ -1,0 +1,100 @@
+"""One reading of the inputs: its database, its scratch folder and its account of what it did."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+
+from fairsid.data.reading.settings import DataSettings
+from fairsid.errors import InputError
+
+_MACROS = r"""
+CREATE MACRO cell(x) AS nullif(trim(x::VARCHAR), '');
+-- Also 4,5 and the accountants' negatives, (2) and 2-.
+CREATE MACRO number(x) AS coalesce(
+    try_cast(x AS DOUBLE),
+    try_cast(
+        regexp_replace(translate(x, ',−', '.-'), '^\((.+)\)$|^(.+)-$', '-\1\2') AS DOUBLE));
+CREATE MACRO flag(x) AS CASE
+    WHEN try_cast(x AS DOUBLE) IN (0, 1) THEN x::DOUBLE::TINYINT
+    WHEN x IS NULL OR lower(x) IN ('false', 'f', 'no', 'n') THEN 0::TINYINT
+    WHEN lower(x) IN ('true', 't', 'yes', 'y') THEN 1::TINYINT END;
+CREATE MACRO word(x) AS regexp_replace(lower(x), '[^\pL\pN]', '', 'g');
+"""  # noqa: RUF001
+
+
+@dataclass
+class Reading:
+    settings: DataSettings
+    db: duckdb.DuckDBPyConnection
+    scratch: Path
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    dropped: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    time_format_used: bool = False
+
+    def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
+        return self.db.execute(query, values).fetchall()
+
+    def value(self, query: str, *values: Any) -> Any:
+        """The first cell of the answer, or None when it has no rows."""
+        rows = self.rows(query, *values)
+        return rows[0][0] if rows else None
+
+    def note(self, kind: str, text: str) -> None:
+        self.notes.append(f"{kind}: {text}")
+
+    def drop(self, kind: str, reason: str, count: int) -> None:
+        if count:
+            key = reason if kind == "events" else f"{kind}: {reason}"
+            self.dropped[key] = self.dropped.get(key, 0) + count
+
+    def too_many(self, unreadable: Mapping[str, int], readable: int) -> str | None:
+        """The complaint, if so many rows are unreadable that the rest cannot be trusted."""
+        bad = sum(unreadable.values())
+        allowed = math.ceil(self.settings.max_unreadable_share * (bad + readable))
+        if bad <= allowed and (readable or not bad):
+            return None
+        reasons = ", ".join(f"{reason}: {n:,}" for reason, n in unreadable.items() if n)
+        return (
+            f"{bad:,} of {bad + readable:,} rows cannot be read ({reasons}).\n"
+            "Correct them, or raise data.max_unreadable_share to go on without them."
+        )
+
+
+@contextmanager
+def start_reading(settings: DataSettings) -> Iterator[Reading]:
+    with TemporaryDirectory(prefix="fairsid-") as scratch:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": scratch,
+        }
+        with duckdb.connect(config=config) as db:
+            db.execute(f"SET enable_progress_bar = false; {_MACROS}")
+            try:
+                db.execute(f"SET TimeZone = {literal(settings.time_zone)}")
+            except duckdb.Error:
+                raise InputError("data.time_zone must be a zone such as Europe/Berlin.") from None
+            yield Reading(settings, db, Path(scratch))
+
+
+def literal(text: str | Path) -> str:
+    """Text as SQL, where it can be nothing but text."""
+    return "'" + str(text).replace("'", "''").replace("\0", "") + "'"
+
+
+def literals(texts: Iterable[str | Path]) -> str:
+    return f"[{', '.join(map(literal, texts))}]::VARCHAR[]"
+
+
+def quoted(texts: Iterable[object], most: int = 12) -> str:
+    """Users' values for a message, shortened."""
+    shown = [text if len(text) <= 60 else text[:57] + "..." for text in map(str, texts)]
+    return ", ".join(f'"{text}"' for text in shown[:most]) + (", ..." if shown[most:] else "")

@@ -1,0 +1,54 @@
+"""Rows that are readable but would distort the counts: duplicates, and robots."""
+
+import numpy as np
+
+from fairsid.data.reading.ids import check_ids
+from fairsid.data.reading.reading import Reading, quoted
+from fairsid.data.reading.table import Table
+
+_ROBOT_EVENTS = 10_000
+_ROBOT_MEDIANS = 100
+_PLACEHOLDERS = "('null', 'none', 'nan', 'n/a', '#n/a', '\\n', 'undefined', 'guest', 'anonymous')"
+
+
+def drop_duplicates(reading: Reading, kind: str, key: str, preference: str = "row") -> None:
+    """Of the rows that agree on `key`, keep the first by `preference`."""
+    # Sorting hashes is several times faster than grouping rows, and leaves few to compare.
+    hashes = reading.db.sql(f"SELECT hash({key}) AS hash FROM {kind}").fetchnumpy()["hash"]
+    hashes = np.sort(np.asarray(hashes))
+    repeated = hashes[1:][hashes[1:] == hashes[:-1]]
+    if not len(repeated):
+        return
+    reading.db.register("repeated", {"hash": repeated})
+    count = reading.value(
+        f"""DELETE FROM {kind} WHERE rowid IN (
+            SELECT rowid FROM {kind} WHERE hash({key}) IN (FROM repeated)
+            QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY {preference}) > 1)"""
+    )
+    reading.drop(kind, "duplicate", count)
+
+
+def tally(table: Table, log: str) -> None:
+    """Drop robots, check the ids, and make the tables {log}_users and {log}_items of counts."""
+    reading = table.reading
+    reading.rows(f"CREATE TABLE {log}_users AS SELECT user_id, count(*) AS n FROM {log} GROUP BY 1")
+    check_ids(table, f"SELECT user_id FROM {log}_users", log, "user_id")
+    limit = reading.settings.max_user_events
+    if limit is None:
+        median = reading.value(f"SELECT quantile_disc(n, 0.5) FROM {log}_users")
+        limit = max(_ROBOT_EVENTS, _ROBOT_MEDIANS * (median or 0))
+    robots = f"SELECT user_id FROM {log}_users WHERE n > {limit}"
+    if names := [name for (name,) in reading.rows(f"{robots} ORDER BY n DESC, 1 LIMIT 6")]:
+        count = reading.value(f"DELETE FROM {log} WHERE user_id IN ({robots})")
+        reading.drop(log, "robot user", count)
+        reading.rows(f"DELETE FROM {log}_users WHERE n > {limit}")
+        reading.note(
+            log,
+            f"Dropped as robots, with over {limit:,} rows each: {quoted(names, 5)}. "
+            "Raise data.max_user_events to keep them.",
+        )
+    placeholders = f"SELECT user_id FROM {log}_users WHERE lower(user_id) IN {_PLACEHOLDERS}"
+    for (name,) in reading.rows(f"{placeholders} ORDER BY 1"):
+        reading.note(log, f'"{name}" counts as one user. If it means none, set data.guest_ids.')
+    reading.rows(f"CREATE TABLE {log}_items AS SELECT item_id, count(*) AS n FROM {log} GROUP BY 1")
+    check_ids(table, f"SELECT item_id FROM {log}_items", log, "item_id")

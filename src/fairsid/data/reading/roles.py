@@ -1,0 +1,69 @@
+"""The roles that a column can play, and the names that it usually has in each."""
+
+from dataclasses import dataclass
+
+_ID = "(id|no|nr|num|number|key|code|uuid)"
+_USER = "(user|customer|cust|client|member|reviewer|shopper|buyer|household|reader|viewer)"
+_ITEM = "(item|product|prod|article|stock|sku|movie|film|book|song|track|video|game|content|news)"
+_DEED = "(event|order|invoice|purchase|transaction|trans|sale|review|rating|click|view|visit"
+_DEED += "|action|interaction|impression|request|log|create|creation)"
+_WHEN = "(timestamp|datetime|time|date|ts|dt)(utc|ms|s|millis|unix)?"
+_ORDER = "(order|invoice|basket|transaction|receipt)"
+OUTCOMES = "(is|was|has)?(purchased?|bought|buy|ordered|conver(sion|ted)|(add(ed)?to)?cart|liked?"
+OUTCOMES += "|saved?|shared?|favou?rited?|watched|completed?|subscribed?)"
+CONTEXTS = "(device|platform|os|browser|surface|placement|page|widget|layout|channel|country"
+CONTEXTS += "|locale|context)(type|category|name)?"
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    setting: str
+    spellings: tuple[str, ...]  # Patterns of folded names, the surest first.
+
+
+def _role(name: str, setting: str, *spellings: str) -> Role:
+    return Role(name, f"{setting}_column", (name.replace("_", ""), *spellings))
+
+
+USER = _role(
+    "user_id",
+    "user",
+    f"{_USER}{_ID}|uid",
+    f"{_USER}|(visitor|account|profile|person|distinct){_ID}?|userpseudoid",
+    f"{_USER}name",
+)
+ITEM = _role(
+    "item_id",
+    "item",
+    "parentasin",
+    f"{_ITEM}{_ID}|(product|item)?sku|asin|isbn|iid|(business|app|recipe|anime|listing|artist)id",
+    f"{_ITEM}|ean|upc|gtin",
+)
+CATALOGUE_ID = Role("item_id", "catalogue_id_column", (*ITEM.spellings, "id"))
+TIME = _role(
+    "timestamp",
+    "time",
+    f"unix(review)?{_WHEN}|epoch(ms|s)?",
+    f"{_DEED}?(timestamp|datetime|ts)(utc|ms|s|millis|unix)?",
+    f"{_DEED}?{_WHEN}|(creat|occurr|order|purchas|click|view|rat|review|plac)ed(at|on)|tdat",
+)
+SESSION = _role("session_id", "session", f"(user)?(session|visit){_ID}|(user)?session|sid")
+ORDER = _role("order_id", "order", f"{_ORDER}{_ID}|invoice|basket")
+TYPE = _role(
+    "event_type",
+    "type",
+    "(event|action|behaviou?r|interaction|activity)(type|name)?|transactiontype",
+    "type",
+)
+RATING = _role("rating", "rating", "overall|stars?|(star|user|book|review)rating", "score")
+QUANTITY = _role("quantity", "quantity", "qty|units")
+REQUEST = _role(
+    "request_id", "request", f"(request|req|list|slate|query|search|ranking){_ID}?", "impressionid"
+)
+POSITION = _role("position", "position", "pos|rank|slot|(item|list|display)(position|rank)")
+CLICK = _role("click", "click", "(is|was|has)?click(ed|s)?", "label")
+TITLE = _role(
+    "title", "title", f"{_ITEM}(title|name)", "name|headline", f"{_ITEM}?(description|desc)"
+)
+VECTOR = _role("vector", "vector", "(item|text)?(vector|embedding|emb|vec)s?")

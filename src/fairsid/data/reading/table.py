@@ -1,0 +1,97 @@
+"""A user's table, whatever its format."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+
+from fairsid.data.reading.reading import Reading
+from fairsid.errors import InputError
+
+MAX_COLUMNS = 5_000
+
+
+@dataclass
+class Table:
+    """`scan` is SQL whose columns are c0, c1, ...: users' column names never enter a query."""
+
+    reading: Reading
+    kind: str  # events, items or impressions
+    name: str
+    columns: list[str]
+    scan: str
+    types: dict[str, str] = field(default_factory=dict)  # Of the columns that are not text.
+    lines: Path | None = None  # The text, if the rows have line numbers.
+    skipped_lines: int = 0
+    malformed: int = 0  # Rows that `load` could not split into fields,
+    first_malformed: str = ""  # and what is wrong with the first.
+
+    def __post_init__(self) -> None:
+        if len(self.columns) > MAX_COLUMNS:
+            raise InputError(
+                f"{self.name} has {len(self.columns):,} columns, and the limit is "
+                f"{MAX_COLUMNS:,}. Leave out those that are not needed."
+            )
+
+    def raw(self, column: str) -> str:
+        return f"c{self.columns.index(column)}"
+
+    def text(self, column: str | None) -> str:
+        """SQL for a column as trimmed text, NULL where it is empty or there is no column."""
+        if column is None:
+            return "NULL::VARCHAR"
+        if self.types.get(column) in ("FLOAT", "DOUBLE"):
+            return f"nullif(cell({self.raw(column)}), 'nan')"
+        if self.types.get(column, "").endswith(("]", ")")) and "DECIMAL" not in self.types[column]:
+            return f"cell(to_json({self.raw(column)}) ->> '$')"
+        return f"cell({self.raw(column)})"
+
+    def peek(self, column: str) -> str:
+        """An early value of the column."""
+        values = f"SELECT {self.text(column)} AS x FROM {self.scan} LIMIT 100"
+        try:
+            return self.reading.value(f"FROM ({values}) WHERE x IS NOT NULL LIMIT 1") or ""
+        except duckdb.Error:
+            return ""  # `load` will meet the same fault, and explain it.
+
+    def load(self, target: str, selection: str) -> None:
+        """Make a table whose rowid follows the order of the file."""
+        try:
+            self.reading.rows(
+                f"CREATE OR REPLACE TABLE {target} AS SELECT {selection} FROM {self.scan}"
+            )
+        except duckdb.Error as error:
+            raise unreadable(self.reading, self.name, error) from None
+
+    def locate(self, row: int, value: str | None) -> str:
+        """Where a loaded row is in the user's file, given a value that the row holds."""
+        if self.lines is None:
+            return f"{self.name}, row {row + 1}"
+        # Blank lines and line breaks in fields push a row down, never up.
+        earliest = self.skipped_lines + row
+        start = (value or "").partition("\n")[0]
+        with self.lines.open(encoding="utf-8") as file:
+            lines = islice(enumerate(file), earliest, None)
+            number = next((n for n, line in lines if line.strip() and start in line), earliest)
+        return f"{self.name}, line {number + 1}"
+
+
+def positional(count: int) -> list[str]:
+    return [f"c{index}" for index in range(count)]
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """Number the repeats, so that two columns of one name can be told apart."""
+    return [
+        f"{name} ({names[:index].count(name) + 1})" if name in names[:index] else name
+        for index, name in enumerate(names)
+    ]
+
+
+def unreadable(reading: Reading, name: str, error: Exception) -> Exception:
+    """Put a reader's complaint in the user's terms, unless the machine is at fault."""
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return MemoryError(f"{name} does not fit in memory or in the temporary folder.")
+    cause = str(error).partition("\n")[0].replace(str(reading.scratch), "")[:300]
+    return InputError(f"{name} cannot be read: {cause}\nCorrect the file, or export it again.")
