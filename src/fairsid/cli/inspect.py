@@ -1,8 +1,11 @@
 """`fairsid inspect`: show how the files are read, before any time goes into training."""
 
+import json
+import sys
 from typing import TYPE_CHECKING
 
 from fairsid.cli.options import EventsFile, ImpressionsFile, ItemsFile, Json, Overrides
+from fairsid.errors import InputError
 
 if TYPE_CHECKING:
     from fairsid.data.reading.summary import ReadingSummary
@@ -16,13 +19,10 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show how your files are read: columns, counts, dropped rows and assumptions."""
-    import json
-
     from pydantic import create_model
 
     from fairsid.data.reading.inputs import summarize_inputs
     from fairsid.data.reading.settings import DataSettings
-    from fairsid.errors import InputError
     from fairsid.overrides import apply_overrides, parse_overrides
     from fairsid.settings import Settings
 
@@ -39,36 +39,27 @@ def inspect(
         _show(summary)
 
 
+def _section(title: str, rows: list[tuple[str | None, ...]]) -> None:
+    # Users' text must not steer the terminal, nor fail on one that lacks its letters.
+    cells = [
+        ["".join(c if c.isprintable() else " " for c in cell or "") for cell in row] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in cells]
+    if lines:
+        text, encoding = "\n".join(["", title, *lines]), sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
 def _show(summary: "ReadingSummary") -> None:
-    from rich.console import Console
-    from rich.padding import Padding
-    from rich.table import Table
-
-    console = Console(markup=False, emoji=False, highlight=False)
-
-    def printable(value: object) -> str:
-        text = "".join(c if c.isprintable() else " " for c in str("" if value is None else value))
-        return text.encode(console.encoding, "backslashreplace").decode(console.encoding)
-
-    def section(title: str, rows: list[tuple[object, ...]]) -> None:
-        if not rows:
-            return
-        table = Table.grid(padding=(0, 2))
-        for _ in rows[0]:
-            table.add_column(overflow="fold")
-        for row in rows:
-            table.add_row(*map(printable, row))
-        console.print(f"\n{title}", style="bold")
-        console.print(Padding(table, (0, 0, 0, 2), expand=False))
-
-    console.print(f"{summary.events:,} events, {summary.users:,} users, {summary.items:,} items")
+    print(f"{summary.events:,} events, {summary.users:,} users, {summary.items:,} items")
     if summary.has_times:
-        console.print(f"From {summary.first_time} to {summary.last_time}")
+        print(f"From {summary.first_time} to {summary.last_time}")
     if summary.catalogue_items:
-        console.print(f"{summary.catalogue_items:,} items in the catalogue")
+        print(f"{summary.catalogue_items:,} items in the catalogue")
     if summary.impressions:
-        console.print(f"{summary.impressions:,} impressions")
-    section(
+        print(f"{summary.impressions:,} impressions")
+    _section(
         "Columns",
         [
             (kind, role, f'"{column}"')
@@ -76,10 +67,10 @@ def _show(summary: "ReadingSummary") -> None:
             for role, column in mapping.items()
         ],
     )
-    section("First events", [(e.user_id, e.item_id, e.timestamp) for e in summary.sample])
-    section(
+    _section("First events", [(e.user_id, e.item_id, e.timestamp) for e in summary.sample])
+    _section(
         "Top items (leave out postage or fees with data.ignore_items)",
         [(f"{item.events:,}", item.item_id, item.title) for item in summary.top_items],
     )
-    section("Dropped rows", [(f"{n:,}", reason) for reason, n in summary.dropped.items()])
-    section("Notes", [(note,) for note in summary.notes])
+    _section("Dropped rows", [(f"{n:,}", reason) for reason, n in summary.dropped.items()])
+    _section("Notes", [(note,) for note in summary.notes])

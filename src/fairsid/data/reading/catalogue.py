@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fairsid.data.reading.columns import find_column, fold, matching, named_column, need_column
 from fairsid.data.reading.ids import check_ids, drop_non_data, exact_id
 from fairsid.data.reading.reading import literals, quoted
-from fairsid.data.reading.roles import CATALOGUE_ID, TITLE
+from fairsid.data.reading.roles import CATALOGUE_ID, ITEM_CODES, TITLE
 from fairsid.data.reading.settings import NO_COLUMN
 from fairsid.data.reading.table import Table
 from fairsid.data.reading.vectors import find_vectors, vector_size
@@ -15,10 +15,12 @@ from fairsid.errors import InputError
 MIN_COVERAGE = 0.05
 # Amazon's lists of what else was bought would also leak the test events.
 _NOT_DESCRIPTIVE = (
-    f"{'|'.join(CATALOGUE_ID.spellings)}|.*(url|link|image|images|uuid)|videos|price|salesrank|rank"
+    f"{'|'.join(ITEM_CODES)}|.*(url|link|image|images|uuid)|videos|price|salesrank|rank"
     "|related|also(buy|view)|boughttogether|similaritem|(cre|upd)atedat|unnamed\\d*|"
 )
-_LONG_TEXT = ".*(description|desc|overview|summary|synopsis|abstract|text|body|details|features)"
+_LONG_TEXT = (
+    ".*(description|desc|overview|summary|synopsis|abstract|text|body|content|details|features)"
+)
 
 
 @dataclass

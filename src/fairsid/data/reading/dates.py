@@ -10,10 +10,16 @@ from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 _CLOCKS = [" %H:%M", " %H:%M:%S", "", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
-_CLOCKS += [f"{clock}{zone}" for clock in _CLOCKS[:4] if clock for zone in ("%z", " %z", " %Z")]
+_ZONES = ["%z", " %z", " %Z"]
 _NAMED = ["%d {} %y", "%d {} %Y", "{} %d %Y", "%a %d {} %Y", "%A %d {} %Y", "%A {} %d %Y"]
 _CERTAIN = [date.format(month) for date in _NAMED for month in ("%b", "%B")] + ["%a %b %d %Y"]
-_YEAR_FIRST = ["%Y %m %d", "%Y%m%d", "%Y%m%dT%H%M%S", "%Y%m%d%H%M%S", "%Y%m%d%H%M"]
+_YEAR_FIRST = [
+    "%Y %m %d",
+    "%Y%m%d",
+    "%Y%m%dT%H%M%S",
+    "%Y%m%d%H%M%S",
+    "%Y%m%d%H%M",
+]
 _ORDERS = {
     "day first": ["%d %m %y", "%d %m %Y"],
     "month first": ["%m %d %y", "%m %d %Y"],
@@ -22,11 +28,15 @@ _ORDERS = {
 # DuckDB's cast would take 02-03-25 for the year 2.
 _ISO = "CASE WHEN time[5] IN ('-', '/') AND time[3] >= '0' THEN try_cast(time AS TIMESTAMPTZ) END"
 # The three parts of the date with one space between them, then the clock.
-_PLAIN = r"""trim(regexp_replace(regexp_replace(regexp_replace(regexp_replace(time,
-    '^(\w+)[-/.年] ?(\w+)[-/.月] ?(\d+)[.日T]?', '\1 \2 \3 '),
-    '(:\d\d),(\d)', '\1.\2'),
-    '(?i)(\d)([ap]m)$|^(\d+)\.0$|(\d)Z$', '\1\3\4 \2'),
-    '[,\pZ]+', ' ', 'g'))"""
+_TIDYING = [
+    (r"^(\w+)[-/.年] ?(\w+)[-/.月] ?(\d+)[.日T]?", r"\1 \2 \3 "),
+    (r"(:\d\d),(\d)", r"\1.\2"),
+    (r"(?i)(\d)([ap]m)$", r"\1 \2"),
+    (r"(\d)Z$", r"\1+00"),
+    (r"^(\d+)\.0$", r"\1"),
+    (r"[,\pZ]+", " "),
+    (" $", ""),
+]
 
 
 def spelled_times(table: Table, raw: str) -> str:
@@ -40,8 +50,11 @@ def spelled_times(table: Table, raw: str) -> str:
     if not reading.value(f"SELECT 1 FROM {raw} WHERE time IS NOT NULL AND {quick} IS NULL LIMIT 1"):
         return quick
     # Trying many patterns is slow, so each spelling is read once.
+    plain = "time"
+    for pattern, replacement in _TIDYING:
+        plain = f"regexp_replace({plain}, '{pattern}', '{replacement}', 'g')"
     reading.rows(
-        f"CREATE OR REPLACE TABLE spellings AS SELECT time, row, {_PLAIN} AS plain FROM "
+        f"CREATE OR REPLACE TABLE spellings AS SELECT time, row, {plain} AS plain FROM "
         f"(SELECT time, min(rowid) AS row FROM {raw} WHERE {quick} IS NULL GROUP BY time)"
     )
     patterns = _CERTAIN + (_settle_order(table) if chosen == "NULL" else [])
@@ -68,8 +81,13 @@ def fits_time_format(reading: Reading, rows: str) -> bool:
 
 
 def _parse(column: str, dates: list[str]) -> str:
-    patterns = [date + clock for date in dates for clock in ([""] if "%M" in date else _CLOCKS)]
-    return f"try_strptime({column}, {literals(patterns)})::TIMESTAMPTZ"
+    # Apart, because with a zone in any pattern DuckDB takes 31 February for 3 March.
+    local = [date + clock for date in dates for clock in ([""] if "%M" in date else _CLOCKS)]
+    zoned = [p + zone for p in local if re.search("%M(?!.*%[zZ])", p) for zone in _ZONES]
+    return (
+        f"coalesce(try_strptime({column}, {literals(local)})::TIMESTAMPTZ, "
+        f"try_strptime({column}, {literals(zoned or local)})::TIMESTAMPTZ)"
+    )
 
 
 def _settle_order(table: Table) -> list[str]:

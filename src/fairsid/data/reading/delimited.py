@@ -3,14 +3,13 @@
 import re
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 
 import duckdb
 
 from fairsid.data.reading.columns import HEADER_ROWS, header_score
-from fairsid.data.reading.files import MAX_LINE_BYTES, check_line_lengths, contains
 from fairsid.data.reading.reading import Reading, literal
 from fairsid.data.reading.table import Table, distinct_names, positional
+from fairsid.data.reading.text import MAX_LINE_BYTES, Text, line_at
 from fairsid.errors import InputError
 
 _STANDARD_QUOTES = "quote = '\"', escape = '\"'"
@@ -18,6 +17,8 @@ _BACKSLASH_QUOTES = "quote = '\"', escape = '\\'"
 _NO_QUOTES = "quote = '', escape = ''"
 _MOVIELENS_RATING = re.compile(r"[^:\s]+(::|\t)[^:\s]+\1\d(\.\d)?\1\d{9,10}\s*")
 _MOVIELENS_FILM = re.compile(r"\d+(::).*::.*\s*")
+_MAX_HEADER_LENGTH = 100_000
+_WORD = re.compile(r"[^\W\d]{2}")
 
 
 @dataclass
@@ -25,34 +26,46 @@ class DelimitedTable(Table):
     dialects: list[str] = field(default_factory=list)  # Calls of read_csv, less the last bracket.
 
     def load(self, target: str, selection: str) -> None:
-        complaints = []
+        faults = {}
         for dialect in self.dialects:
-            self.reading.rows("DROP TABLE IF EXISTS reject_errors")
-            self.reading.rows("DROP TABLE IF EXISTS reject_scans")
-            self.scan = f"{dialect}, store_rejects = true)"
-            super().load(target, selection)
+            self._read(target, selection, dialect, pad=dialect.endswith(_NO_QUOTES))
             # A quote that is never closed swallows the rows after it, so it cannot be skipped.
-            complaints.append(self._first_reject("error_type <> 'TOO MANY COLUMNS'"))
-            if complaints[-1] is None:
+            faults[dialect] = self._first_reject("error_type::VARCHAR NOT LIKE '%COLUMNS'")
+            if faults[dialect] is None:
                 break
         else:
             raise InputError(
-                f"{self.name}, line {complaints[0]}: a quoted field is not closed properly, or "
-                f"is over the limit of {MAX_LINE_BYTES:,} bytes.\n"
+                f"{self.name}, line {max(filter(None, faults.values()))}: a quoted field is not "
+                f"closed properly, or is over the limit of {MAX_LINE_BYTES:,} bytes.\n"
                 'Close the quotes, and write a quote inside a field twice, as "".'
             )
+        # Only the parallel reader sees an unclosed quote, so padding waits until there is none.
+        if self._first_reject("error_type = 'MISSING COLUMNS'"):
+            self._read(target, selection, dialect, pad=True)
         self.malformed = self.reading.value("SELECT count(DISTINCT line) FROM reject_errors")
         self.first_malformed = (
             f"{self.name}, line {self._first_reject('true')}: more fields than the header's "
             f"{len(self.columns)}; a value that holds the separator needs quotes."
         )
 
+    def _read(self, target: str, selection: str, dialect: str, pad: bool) -> None:
+        self.reading.rows("DROP TABLE IF EXISTS reject_errors")
+        self.reading.rows("DROP TABLE IF EXISTS reject_scans")
+        # The parallel reader cannot pad rows that hold line breaks.
+        parallel = dialect.endswith(_NO_QUOTES) or not pad
+        self.scan = f"{dialect}, null_padding = {pad}, parallel = {parallel}, store_rejects = true)"
+        super().load(target, selection)
+
     def _first_reject(self, condition: str) -> int | None:
-        return self.reading.value(f"SELECT min(line) FROM reject_errors WHERE {condition}")
+        # DuckDB's own line numbers do not count the line breaks inside fields.
+        query = f"SELECT min(line_byte_position) FROM reject_errors WHERE {condition}"
+        offset = self.reading.value(query)
+        return line_at(self.lines, offset) if self.lines and offset is not None else None
 
 
-def open_delimited(reading: Reading, kind: str, name: str, path: Path) -> Table:
-    check_line_lengths(name, path)
+def open_delimited(reading: Reading, kind: str, name: str, text: Text) -> Table:
+    text.refuse_long_lines(name)
+    path = text.path
     with path.open(encoding="utf-8") as file:
         head = {n: line for n, line in enumerate(islice(file, HEADER_ROWS)) if line.strip()}
     if not head:
@@ -60,21 +73,19 @@ def open_delimited(reading: Reading, kind: str, name: str, path: Path) -> Table:
     if "\0" in next(iter(head.values())):
         raise InputError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8, or as Parquet.")
     separator, columns, skip = _header(reading, kind, head)
-    has_quotes = contains(path, b'"')
-    if not has_quotes or separator == "::" or any(":token" in column for column in columns):
+    if not text.has_quotes or separator == "::" or any(":token" in column for column in columns):
         quotings = [_NO_QUOTES]  # MovieLens and RecBole never quote.
     else:
-        quotings = [_STANDARD_QUOTES, _BACKSLASH_QUOTES] + [_NO_QUOTES] * (separator in "\t|")
+        quotings = [_BACKSLASH_QUOTES] * text.has_escaped_quotes + [_STANDARD_QUOTES]
+        quotings += [_NO_QUOTES] * (separator in "\t|")
     types = ", ".join(f"{column}: 'VARCHAR'" for column in positional(len(columns)))
     dialects = [
         f"read_csv({literal(path)}, columns = {{{types}}}, delim = {literal(separator)}, "
-        f"{quoting}, skip = {skip}, header = false, auto_detect = false, compression = 'none', "
-        f"hive_partitioning = false, new_line = '\\n', max_line_size = {MAX_LINE_BYTES + 2}, "
-        # Padding short rows and line breaks in fields do not work together in parallel.
-        f"null_padding = true, parallel = {quoting == _NO_QUOTES}"
+        f"skip = {skip}, header = false, auto_detect = false, hive_partitioning = false, "
+        f"compression = 'none', new_line = '\\n', max_line_size = {MAX_LINE_BYTES + 2}, {quoting}"
         for quoting in quotings
     ]
-    scan = f"{dialects[0]}, ignore_errors = true)"
+    scan = f"{dialects[0]}, null_padding = true, parallel = false, ignore_errors = true)"
     return DelimitedTable(
         reading, kind, name, columns, scan, lines=path, skipped_lines=skip, dialects=dialects
     )
@@ -88,15 +99,20 @@ def _header(reading: Reading, kind: str, head: dict[int, str]) -> tuple[str, lis
     if movielens := layout.fullmatch(next(iter(head.values()))):
         reading.note(kind, f"No header, so read in the MovieLens layout: {', '.join(columns)}.")
         return movielens[1], columns, 0
-    split = {number: _split(reading, line) for number, line in head.items()}
-    best = max(split, key=lambda n: header_score(split[n][1], kind, reading.settings))
-    separator, names = split[best]
+    # The start of a line is enough to judge it, and a row of vectors is slow to split.
+    scores = {
+        number: header_score(_split(reading, line[:2000])[1], kind, reading.settings)
+        for number, line in head.items()
+        if _WORD.search(line)
+    }
+    best = max(head, key=lambda number: scores.get(number, 0))
+    separator, names = _split(reading, head[best][:_MAX_HEADER_LENGTH])
     return separator, distinct_names(names), best + 1
 
 
 def _split(reading: Reading, line: str) -> tuple[str, list[str]]:
     path = reading.scratch / "line"
-    path.write_text(line[:100_000], encoding="utf-8")
+    path.write_text(line, encoding="utf-8")
     options = f"{_STANDARD_QUOTES}, header = false, all_varchar = true, comment = ''"
     if "::" in line:
         options += ", delim = '::'"

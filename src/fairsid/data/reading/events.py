@@ -1,21 +1,19 @@
-"""The event log: which of its rows are events, and what it says about the items."""
+"""The event log: which of its rows are events."""
 
 from fairsid.data.reading import roles
-from fairsid.data.reading.columns import find_column, matching, named_column, need_column
-from fairsid.data.reading.log import Layout, Rule, load_log
+from fairsid.data.reading.columns import find_column, need_column
+from fairsid.data.reading.descriptions import item_columns, usual_descriptions
+from fairsid.data.reading.log import Layout, load_log
 from fairsid.data.reading.reading import Reading, literal, literals, quoted
 from fairsid.data.reading.repeats import drop_duplicates, tally
-from fairsid.data.reading.settings import NO_COLUMN
+from fairsid.data.reading.rules import Rule
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 _NOT_INTEREST = (
-    "(item|order|product)?(return|refund|cancel|remove|delete|dislike|unlike|unfavou?rite|unsave"
-    "|skip|hide|thumbsdown|impression|shown).*|(cart|basket|wishlist)(remov|delet).*"
-)
-_ITEM_COLUMNS = (
-    "(item|product|prod|article|movie|film|book|track|song)(title|name|description|desc|category)"
-    "|description|categor(y|ies)(name|code)?|subcategory|brand|genres?|department"
+    "(item|order|product|cart|basket|wishlist)?"
+    "(return|refund|cancel|remov|delet|dislik|unlik|unfavou?rit|unsav|skip|hid|thumbsdown"
+    "|impression|shown)(e|s|ed|al|ped|den|l?ed|l?ation)?(item|order|product|cart|from.*)?"
 )
 
 
@@ -31,7 +29,7 @@ def read_events(table: Table, describe_items: bool) -> tuple[bool, Table | None]
     if click := find_column(table, roles.CLICK):
         layout.fields["click"] = table.text(click)
         layout.rules.append(Rule("not clicked", "click IS NOT NULL AND flag(click) = 0"))
-    described = _item_columns(table) if describe_items else []
+    described = item_columns(table) if describe_items else []
     layout.fields |= {f"about{n}": table.text(name) for n, name in enumerate(described)}
 
     has_times = load_log(table, layout)
@@ -41,7 +39,7 @@ def read_events(table: Table, describe_items: bool) -> tuple[bool, Table | None]
         _note_types(reading)
     drop_duplicates(reading, "events", "user_id, item_id, time")
     tally(table, "events")
-    about = _usual_descriptions(table, described) if described else None
+    about = usual_descriptions(table, described) if described else None
     reading.rows("DROP TABLE raw")
     return has_times, about
 
@@ -96,36 +94,3 @@ def _choose_ratings(table: Table, layout: Layout) -> None:
         Rule("unreadable rating", "isfinite(number(rating)) IS NOT TRUE", "rating"),
         Rule("rating below the minimum", f"number(rating) < {least!r}"),
     ]
-
-
-def _item_columns(table: Table) -> list[str]:
-    settings = table.reading.settings
-    # Beside a rating, a bare title is the review's.
-    is_review = matching(table.columns, "|".join(roles.RATING.spellings)) and matching(
-        table.columns, "(review)?(text|body)"
-    )
-    named = [("title_column", settings.title_column), ("vector_column", settings.vector_column)]
-    named += [("text_columns", name) for name in settings.text_columns]
-    found = matching(table.columns, _ITEM_COLUMNS + ("" if is_review else "|title"))
-    found += [
-        named_column(table, setting, name)
-        for setting, name in named
-        if name not in (None, NO_COLUMN)
-    ]
-    return list(dict.fromkeys(found))
-
-
-def _usual_descriptions(table: Table, described: list[str]) -> Table:
-    """A catalogue of each item's commonest values, whatever the order of the rows."""
-    reading = table.reading
-    query = "SELECT item_id FROM events_items"
-    for n in range(len(described)):
-        usual = f"""SELECT item_id, first(value ORDER BY uses DESC, value) AS c{n + 1} FROM (
-            SELECT events.item_id, about{n} AS value, count(*) AS uses
-            FROM events JOIN raw ON raw.rowid = events.row WHERE about{n} IS NOT NULL GROUP BY ALL)
-            GROUP BY item_id"""
-        query = f"FROM ({query}) LEFT JOIN ({usual}) USING (item_id)"
-    reading.rows(f"CREATE TABLE described AS SELECT * RENAME (item_id AS c0) FROM ({query})")
-    reading.note("items", f"With no catalogue, items are described by {quoted(described)}.")
-    item = reading.columns["events"]["item_id"]
-    return Table(reading, "items", table.name, [item, *described], "described")

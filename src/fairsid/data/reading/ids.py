@@ -5,7 +5,7 @@ from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 MAX_ID_LENGTH = 1_000
-_LAST_LINE = r"(?i)```|(grand )?totals?:?|sum(me)?:?|gesamt:?"
+_LAST_LINE = r"(?i)```|(grand )?totals?:?|summe:?|gesamt:?"
 _FAULTS = {
     f"length(id) > {MAX_ID_LENGTH}": f"is over the limit of {MAX_ID_LENGTH:,} characters.\n"
     "Check that this is the column of ids.",
@@ -37,9 +37,11 @@ def drop_non_data(table: Table, raw: str, id_columns: dict[str, str]) -> None:
 
 def exact_id(table: Table, raw: str, column: str, name: str | None) -> str:
     """SQL for the ids, less the ".0" that a data frame gives whole numbers with gaps."""
+    if name is None:
+        return "NULL"
     ids = f"SELECT 1 FROM {raw} WHERE {column} IS NOT NULL"
-    other = rf"{ids} AND NOT regexp_full_match({column}, '-?\d+\.0') LIMIT 1"
-    if name is None or table.reading.value(other) or not table.reading.value(f"{ids} LIMIT 1"):
+    other = rf"{ids} AND NOT regexp_full_match({column}, '-?\d+[.,]0') LIMIT 1"
+    if table.reading.value(other) or not table.reading.value(f"{ids} LIMIT 1"):
         return column
     table.reading.note(table.kind, f'Every id in "{name}" ends in ".0", which was removed.')
     return f"left({column}, -2)"

@@ -10,9 +10,10 @@ from fairsid.data.reading.columns import (
     need_column,
     snake_case,
 )
-from fairsid.data.reading.log import Layout, Rule, load_log
+from fairsid.data.reading.log import Layout, load_log
 from fairsid.data.reading.reading import quoted
 from fairsid.data.reading.repeats import drop_duplicates, tally
+from fairsid.data.reading.rules import Rule
 from fairsid.data.reading.settings import NO_COLUMN
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
@@ -56,13 +57,14 @@ def read_impressions(table: Table) -> Impressions:
         layout.rules.append(Rule(f"{name} not 0 or 1", f"flag(outcome{n}) IS NULL", f"outcome{n}"))
     for n, column in enumerate(contexts.values()):
         layout.fields[f"context{n}"] = table.text(column)
-        layout.kept[f"context{n}"] = f"coalesce(context{n}, '')"
+        layout.kept[f"context{n}"] = f"coalesce(nfc_normalize(context{n}), '')"
+    layout.kept["group_id"] = "NULL::VARCHAR"  # Until the file gives one.
     has_times = load_log(table, layout)
     reading.rows("DROP TABLE raw")
     if request is None and not has_times:
         need_column(table, roles.REQUEST)
 
-    _complete(table)
+    _complete(table, len(contexts))
     # A list that is logged when shown, and again when clicked, was clicked.
     best = "".join(f"outcome{n} DESC, " for n in range(len(outcomes)))
     drop_duplicates(reading, table.kind, "group_id, user_id, item_id, position", f"{best} row")
@@ -98,7 +100,7 @@ def _chosen(table: Table, setting: str, usual: str) -> dict[str, str]:
     )
 
 
-def _complete(table: Table) -> None:
+def _complete(table: Table, contexts: int) -> None:
     reading = table.reading
     if reading.value(
         "UPDATE impressions SET group_id = user_id || '@' || time WHERE group_id IS NULL"
@@ -107,3 +109,12 @@ def _complete(table: Table) -> None:
     if reading.value("SELECT min(position) FROM impressions") == 0:
         reading.rows("UPDATE impressions SET position = position + 1")
         reading.note(table.kind, "Positions start at 0, so 1 was added to each.")
+    for context in (f"context{n}" for n in range(contexts)):
+        # MOBILE and mobile are one device, which goes by its commoner spelling.
+        reading.rows(
+            f"""UPDATE impressions SET {context} = usual FROM (
+                SELECT {context} AS spelling, first({context}) OVER (
+                    PARTITION BY lower({context}) ORDER BY count(*) DESC, {context} DESC) AS usual
+                FROM impressions GROUP BY 1)
+            WHERE {context} = spelling AND spelling <> usual"""
+        )

@@ -48,7 +48,7 @@ def read_inputs(
     with start_reading(settings) as reading:
         summary, catalogue, shown = _read(reading, events, items, impressions)
         return Inputs(
-            events_table(reading, summary.has_times),
+            events_table(reading),
             items_table(reading, catalogue, shown is not None),
             impressions_table(reading, shown) if shown else None,
             summary,

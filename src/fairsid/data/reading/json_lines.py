@@ -5,9 +5,10 @@ from pathlib import Path
 
 import duckdb
 
-from fairsid.data.reading.files import check_line_lengths, first_bytes
+from fairsid.data.reading.files import first_bytes
 from fairsid.data.reading.reading import Reading, literal
 from fairsid.data.reading.table import Table, positional, unreadable
+from fairsid.data.reading.text import Text
 from fairsid.errors import InputError
 
 _RECORDS_SEARCHED_FOR_KEYS = 100_000
@@ -32,7 +33,8 @@ def looks_like_json(path: Path) -> bool:
     return re.match(rb'\s*(\{\s*["}]|\[\s*[{\]])', start) is not None
 
 
-def open_json(reading: Reading, kind: str, name: str, path: Path) -> Table:
+def open_json(reading: Reading, kind: str, name: str, text: Text) -> Table:
+    path = text.path
     start = first_bytes(path, 4096).lstrip()
     if start.startswith(b"["):
         options, lines = "format = 'array'", None
@@ -40,7 +42,7 @@ def open_json(reading: Reading, kind: str, name: str, path: Path) -> Table:
         options, lines = "format = 'unstructured'", None
     else:
         options, lines = "format = 'newline_delimited', ignore_errors = true", path
-        check_line_lengths(name, path)
+        text.refuse_long_lines(name)
     source = f"{literal(path)}, {options}, compression = 'uncompressed', hive_partitioning = false"
     limit = "" if kind == "items" else f"LIMIT {_RECORDS_SEARCHED_FOR_KEYS}"
     try:

@@ -6,18 +6,10 @@ from fairsid.data.reading.columns import find_column, need_column
 from fairsid.data.reading.ids import drop_non_data, exact_id
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.roles import ITEM, SESSION, USER
+from fairsid.data.reading.rules import Rule, drop_by_verdict
 from fairsid.data.reading.table import Table
 from fairsid.data.reading.times import VALID_TIMES, read_times, time_text
 from fairsid.errors import InputError
-
-
-@dataclass(frozen=True)
-class Rule:
-    """Rows that meet the SQL condition are dropped, and counted under the first such rule."""
-
-    reason: str
-    condition: str
-    unreadable: str | None = None  # The field at fault, if the row is broken and not unwanted.
 
 
 @dataclass
@@ -33,19 +25,20 @@ class Layout:
 def load_log(table: Table, layout: Layout) -> bool:
     """Make a table named after the kind, and say whether its times are real.
 
-    Its columns are row, user_id, item_id, time, group_id, and those that the layout keeps.
+    Its columns are row, user_id, item_id, time, those that the layout keeps, and any group_id.
     The table `raw` is left behind, and its rowid is `row`.
     """
     reading, settings = table.reading, table.reading.settings
     names = _id_columns(table, layout.group)
     time = time_text(table)
-    fields = {role: table.text(name) for role, name in names.items()} | layout.fields
+    fields = {role: table.text(name) for role, name in names.items() if name} | layout.fields
     fields["time"] = time or table.text(None)
     table.load("raw", ", ".join(f"{sql} AS {name}" for name, sql in fields.items()))
     drop_non_data(table, "raw", {k: name for k in ("user_id", "item_id") if (name := names[k])})
 
     ids = {role: exact_id(table, "raw", role, name) for role, name in names.items()}
     user = ids["user_id"]
+    kept = layout.kept | ({"group_id": ids["group_id"]} if layout.group else {})
     if settings.guest_ids:
         user = f"CASE WHEN {user} NOT IN {literals(settings.guest_ids)} THEN {user} END"
     if settings.guests_as_sessions:
@@ -59,20 +52,24 @@ def load_log(table: Table, layout: Layout) -> bool:
         Rule("unreadable time", f"(ms {VALID_TIMES}) IS NOT TRUE", "time"),
     ]
     verdicts = " ".join(f"WHEN {rule.condition} THEN {n}" for n, rule in enumerate(rules))
-    kept = "".join(f", {sql} AS {name}" for name, sql in layout.kept.items())
+    others = "".join(f", {sql} AS {name}" for name, sql in kept.items())
     reading.rows(
         f"""CREATE TABLE {table.kind} AS
-        SELECT row, user_id, item_id, {"ms" if time else "row"} AS time, group_id {kept},
+        SELECT row, user_id, item_id, {"ms" if time else "row"} AS time {others},
             (CASE {verdicts} END)::TINYINT AS verdict
         FROM (
-            SELECT * REPLACE ({user} AS user_id, {ids["item_id"]} AS item_id,
-                    {ids["group_id"]} AS group_id),
-                rowid AS row, {read_times(table, "raw") if time else "0"} AS ms
+            SELECT * REPLACE ({user} AS user_id, {ids["item_id"]} AS item_id),
+                rowid AS row, {read_times(table, "raw") if time else "0 AS ms"}
             FROM raw WHERE coalesce(user_id, item_id, time) IS NOT NULL)"""
     )
-    _drop_by_verdict(table, rules)
+    drop_by_verdict(table, rules)
     if layout.group:
         _share_times(table)
+    if time is None:
+        reading.rows(
+            f"CREATE OR REPLACE TABLE {table.kind} AS SELECT * REPLACE "
+            f"(dense_rank() OVER (ORDER BY time) - 1 AS time) FROM {table.kind}"
+        )
     return time is not None
 
 
@@ -95,41 +92,6 @@ def _id_columns(table: Table, group: str | None) -> dict[str, str | None]:
         raise InputError(f'"{item}" cannot be both data.user_column and data.item_column.')
     session = None if session == user else session
     return {"user_id": user, "item_id": item, "session_id": session, "group_id": group}
-
-
-def _drop_by_verdict(table: Table, rules: list[Rule]) -> None:
-    reading, kind = table.reading, table.kind
-    counts = dict(reading.rows(f"SELECT verdict, count(*) FROM {kind} GROUP BY 1 ORDER BY 1"))
-    readable = counts.pop(None, 0)
-    broken = [verdict for verdict in counts if rules[verdict].unreadable]
-    unreadable = {"malformed row": table.malformed} | {rules[n].reason: counts[n] for n in broken}
-    if complaint := reading.too_many(unreadable, readable):
-        example = table.first_malformed
-        if broken and max(counts[n] for n in broken) > table.malformed:
-            example = _example(table, max(broken, key=counts.__getitem__), rules)
-        raise InputError(f"{example}\n{complaint}")
-    dropped = {rules[n].reason: count for n, count in counts.items()} | unreadable
-    if not readable:
-        reasons = ", ".join(f"{reason}: {n:,}" for reason, n in dropped.items() if n)
-        raise InputError(
-            f"{table.name}: every row was dropped ({reasons}).\nCheck the columns and the settings."
-            if reasons
-            else f"{table.name} has a header but no rows. Export it again."
-        )
-    for reason, count in dropped.items():
-        reading.drop(kind, reason, count)
-    reading.rows(f"DELETE FROM {kind} WHERE verdict IS NOT NULL")
-
-
-def _example(table: Table, verdict: int, rules: list[Rule]) -> str:
-    rule = rules[verdict]
-    [(row, value, other)] = table.reading.rows(
-        f"SELECT rowid, {rule.unreadable}, coalesce(time, user_id) FROM raw "
-        f"WHERE rowid = (SELECT min(row) FROM {table.kind} WHERE verdict = {verdict})"
-    )
-    shown = "" if value is None else f" {quoted([value])}"
-    hint = " Set data.time_format to its pattern." if value and rule.unreadable == "time" else ""
-    return f"{table.locate(row, value or other)}: {rule.reason}{shown}.{hint}"
 
 
 def _share_times(table: Table) -> None:

@@ -11,15 +11,16 @@ from typing import Any
 import duckdb
 
 from fairsid.data.reading.settings import DataSettings
-from fairsid.errors import InputError
+from fairsid.errors import FairsidError, InputError
 
 _MACROS = r"""
 CREATE MACRO cell(x) AS nullif(trim(x::VARCHAR), '');
 -- Also 4,5 and the accountants' negatives, (2) and 2-.
 CREATE MACRO number(x) AS coalesce(
     try_cast(x AS DOUBLE),
-    try_cast(
-        regexp_replace(translate(x, ',−', '.-'), '^\((.+)\)$|^(.+)-$', '-\1\2') AS DOUBLE));
+    try_cast(regexp_replace(
+        translate(x, ',−０１２３４５６７８９．' || chr(160) || chr(8239), '.-0123456789.'),
+        '^\((.+)\)$|^(.+)-$', '-\1\2') AS DOUBLE));
 CREATE MACRO flag(x) AS CASE
     WHEN try_cast(x AS DOUBLE) IN (0, 1) THEN x::DOUBLE::TINYINT
     WHEN x IS NULL OR lower(x) IN ('false', 'f', 'no', 'n') THEN 0::TINYINT
@@ -82,7 +83,13 @@ def start_reading(settings: DataSettings) -> Iterator[Reading]:
                 db.execute(f"SET TimeZone = {literal(settings.time_zone)}")
             except duckdb.Error:
                 raise InputError("data.time_zone must be a zone such as Europe/Berlin.") from None
-            yield Reading(settings, db, Path(scratch))
+            try:
+                yield Reading(settings, db, Path(scratch))
+            except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
+                raise FairsidError(
+                    f"Reading the inputs failed: {str(error).splitlines()[0]}\n"
+                    "Check the free memory, and the space in the temporary folder (TMPDIR)."
+                ) from error
 
 
 def literal(text: str | Path) -> str:

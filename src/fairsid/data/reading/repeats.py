@@ -14,8 +14,13 @@ _PLACEHOLDERS = "('null', 'none', 'nan', 'n/a', '#n/a', '\\n', 'undefined', 'gue
 def drop_duplicates(reading: Reading, kind: str, key: str, preference: str = "row") -> None:
     """Of the rows that agree on `key`, keep the first by `preference`."""
     # Sorting hashes is several times faster than grouping rows, and leaves few to compare.
-    hashes = reading.db.sql(f"SELECT hash({key}) AS hash FROM {kind}").fetchnumpy()["hash"]
-    hashes = np.sort(np.asarray(hashes))
+    hashes = np.empty(reading.value(f"SELECT count(*) FROM {kind}"), np.uint64)
+    batches = reading.db.sql(f"SELECT hash({key}) FROM {kind}").to_arrow_reader(100_000)
+    filled = 0
+    for batch in batches:
+        hashes[filled : filled + len(batch)] = np.from_dlpack(batch[0])  # to_numpy needs pandas.
+        filled += len(batch)
+    hashes.sort()
     repeated = hashes[1:][hashes[1:] == hashes[:-1]]
     if not len(repeated):
         return

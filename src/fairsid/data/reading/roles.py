@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 _ID = "(id|no|nr|num|number|key|code|uuid)"
 _USER = "(user|customer|cust|client|member|reviewer|shopper|buyer|household|reader|viewer)"
-_ITEM = "(item|product|prod|article|stock|sku|movie|film|book|song|track|video|game|content|news)"
+_ITEM = "(item|product|prod|article|sku|movie|film|book|song|track|video|game|content|news)"
 _DEED = "(event|order|invoice|purchase|transaction|trans|sale|review|rating|click|view|visit"
 _DEED += "|action|interaction|impression|request|log|create|creation)"
 _WHEN = "(timestamp|datetime|time|date|ts|dt)(utc|ms|s|millis|unix)?"
@@ -37,10 +37,12 @@ ITEM = _role(
     "item_id",
     "item",
     "parentasin",
-    f"{_ITEM}{_ID}|(product|item)?sku|asin|isbn|iid|(business|app|recipe|anime|listing|artist)id",
-    f"{_ITEM}|ean|upc|gtin",
+    f"({_ITEM}|stock|business|app|recipe|anime|listing){_ID}|(product|item)?sku|asin|isbn|iid",
+    f"{_ITEM}|ean|upc|gtin|artistid",
 )
-CATALOGUE_ID = Role("item_id", "catalogue_id_column", (*ITEM.spellings, "id"))
+# In a catalogue, a bare "product" or "content" beside an "id" is text.
+ITEM_CODES = (*ITEM.spellings[:-1], "id")
+CATALOGUE_ID = Role("item_id", "catalogue_id_column", (*ITEM_CODES, ITEM.spellings[-1]))
 TIME = _role(
     "timestamp",
     "time",

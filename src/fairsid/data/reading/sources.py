@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import duckdb
 
 from fairsid.data.reading.delimited import open_delimited
-from fairsid.data.reading.files import as_utf8, first_bytes, unpack
+from fairsid.data.reading.files import first_bytes, unpack
 from fairsid.data.reading.json_lines import looks_like_json, open_json
 from fairsid.data.reading.reading import Reading, literals
 from fairsid.data.reading.table import Table, distinct_names, positional, unreadable
+from fairsid.data.reading.text import as_utf8, survey
 from fairsid.data.reading.workbook import workbook_as_csv
 from fairsid.errors import InputError
 
@@ -41,10 +42,10 @@ def open_table(reading: Reading, kind: str, source: Source) -> Table:
     if first_bytes(plain) == _PARQUET:
         return _open_parquet(reading, kind, path.name, [plain])
     if first_bytes(plain) in _WORKBOOKS:
-        text = workbook_as_csv(reading, kind, path.name, plain)
+        text = survey(workbook_as_csv(reading, kind, path.name, plain))
     else:
         text = as_utf8(reading, kind, path.name, plain)
-    opener = open_json if looks_like_json(text) else open_delimited
+    opener = open_json if looks_like_json(text.path) else open_delimited
     return opener(reading, kind, path.name, text)
 
 

@@ -10,6 +10,7 @@ from fairsid.data.reading.reading import Reading
 from fairsid.errors import InputError
 
 MAX_COLUMNS = 5_000
+_EXACT_WHOLE_NUMBERS = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
 @dataclass
@@ -30,8 +31,8 @@ class Table:
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:
             raise InputError(
-                f"{self.name} has {len(self.columns):,} columns, and the limit is "
-                f"{MAX_COLUMNS:,}. Leave out those that are not needed."
+                f"{self.name} has more columns than the limit of {MAX_COLUMNS:,}.\n"
+                "Leave out those that are not needed."
             )
 
     def raw(self, column: str) -> str:
@@ -41,8 +42,13 @@ class Table:
         """SQL for a column as trimmed text, NULL where it is empty or there is no column."""
         if column is None:
             return "NULL::VARCHAR"
-        if self.types.get(column) in ("FLOAT", "DOUBLE"):
-            return f"nullif(cell({self.raw(column)}), 'nan')"
+        if exact := _EXACT_WHOLE_NUMBERS.get(self.types.get(column, "")):
+            # Past that, show the exponent, so that a rounded id is noticed.
+            raw = self.raw(column)
+            return (
+                f"CASE WHEN isnan({raw}) THEN NULL WHEN abs({raw}) <= {exact} THEN {raw}::VARCHAR "
+                f"ELSE printf('%.16E', {raw}) END"
+            )
         if self.types.get(column, "").endswith(("]", ")")) and "DECIMAL" not in self.types[column]:
             return f"cell(to_json({self.raw(column)}) ->> '$')"
         return f"cell({self.raw(column)})"
@@ -92,6 +98,6 @@ def distinct_names(names: list[str]) -> list[str]:
 def unreadable(reading: Reading, name: str, error: Exception) -> Exception:
     """Put a reader's complaint in the user's terms, unless the machine is at fault."""
     if isinstance(error, duckdb.OutOfMemoryException):
-        return MemoryError(f"{name} does not fit in memory or in the temporary folder.")
+        return error
     cause = str(error).partition("\n")[0].replace(str(reading.scratch), "")[:300]
     return InputError(f"{name} cannot be read: {cause}\nCorrect the file, or export it again.")

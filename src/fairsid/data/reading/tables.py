@@ -10,16 +10,16 @@ from fairsid.data.reading.impressions import Impressions
 from fairsid.data.reading.reading import Reading
 
 
-def events_table(reading: Reading, has_times: bool) -> pa.Table:
-    return _in_time_order(reading, "events", "user_id, item_id, {time}", has_times)
+def events_table(reading: Reading) -> pa.Table:
+    return _in_time_order(reading, "events", ["user_id", "item_id", "time"])
 
 
 def impressions_table(reading: Reading, impressions: Impressions) -> pa.Table:
     outcomes, contexts = impressions.outcomes, impressions.contexts
-    columns = ["group_id", "user_id", "item_id", "position::INTEGER", "{time}"]
+    columns = ["group_id", "user_id", "item_id", "position::INTEGER", "time"]
     columns += [f"outcome{n}" for n in range(len(outcomes))]
     columns += [f"context{n}" for n in range(len(contexts))]
-    table = _in_time_order(reading, "impressions", ", ".join(columns), True)
+    table = _in_time_order(reading, "impressions", columns)
     names = ["request_id", "user_id", "item_id", "position", "time", *outcomes, *contexts]
     return table.rename_columns(names)
 
@@ -51,9 +51,8 @@ def items_table(reading: Reading, catalogue: Catalogue, has_impressions: bool) -
     return pa.table(columns)
 
 
-def _in_time_order(reading: Reading, log: str, columns: str, has_times: bool) -> pa.Table:
-    time = "time" if has_times else "dense_rank() OVER (ORDER BY time) - 1 AS time"
-    query = f"SELECT {columns.format(time=time)} FROM {log} ORDER BY {log}.time, row"
+def _in_time_order(reading: Reading, log: str, columns: list[str]) -> pa.Table:
+    query = f"SELECT {', '.join(columns)} FROM {log} ORDER BY time, row"
     return reading.db.sql(query).to_arrow_table()
 
 

@@ -47,7 +47,7 @@ def time_text(table: Table) -> str | None:
 
 
 def read_times(table: Table, raw: str) -> str:
-    """SQL for the column `time` of the table `raw` in milliseconds, NULL where unreadable."""
+    """SQL to select the column `time` of the table `raw` as `ms`, NULL where unreadable."""
     reading = table.reading
     setting = reading.settings.time_format
     sample = f"(SELECT time FROM {raw} WHERE time IS NOT NULL LIMIT 10000)"
@@ -60,7 +60,7 @@ def read_times(table: Table, raw: str) -> str:
         reading.time_format_used = True
         formula = _FROM_UNIT[setting]
     elif not numeric or compact or fits_time_format(reading, sample):
-        return spelled_times(table, raw)
+        return f"{spelled_times(table, raw)} AS ms"
     elif median >= 1e8:
         formula = _FROM_ANY_UNIT
     elif (
@@ -71,7 +71,7 @@ def read_times(table: Table, raw: str) -> str:
     else:
         reading.note(table.kind, "The times are too small for dates, and are read as seconds.")
         formula = _FROM_UNIT["s"]
-    return f"try_cast({formula.format('number(time)')} AS BIGINT)"
+    return f"number(time) AS units, try_cast({formula.format('units')} AS BIGINT) AS ms"
 
 
 def iso(milliseconds: int) -> str:

@@ -17,6 +17,8 @@ def find_vectors(table: Table) -> tuple[list[str], str]:
         numbers = rf"regexp_extract_all({table.text(column)}, '[^\[\]{{}}(),;|\s]+')"
         return columns, f"nullif(try_cast({numbers} AS FLOAT[]), [])"
     columns = matching(table.columns, r"(vector|vec|embedding|emb|dim)\d+")
+    if not columns and set("1234567") <= set(table.columns):  # A matrix saved by pandas.
+        columns = matching(table.columns, r"\d+")
     if len(columns) < 2 or table.reading.settings.vector_column is not None:
         return [], "NULL::FLOAT[]"
     columns.sort(key=lambda name: int(re.sub(r"\D", "", fold(name))))

@@ -52,7 +52,9 @@ def _sheets(name: str, path: Path) -> dict[str, list[list[Any]]]:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         return {
-            title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            title: workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for title in workbook.sheet_names
         }
     except (CalamineError, zipfile.BadZipFile):
