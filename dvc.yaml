@@ -1,0 +1,63 @@
+# `fairsid run` drives these stages; `dvc repro` runs them without Prefect.
+# code.json holds a hash of each stage's code, and .fairsid/bin links to the fairsid that wrote it.
+vars:
+  - run_stage: PATH=".fairsid/bin:$PATH" fairsid stage
+
+stages:
+  validate:
+    cmd: ${run_stage} validate
+    deps: [data, expectations]
+    params: [data, split, code.json: [validate]]
+    outs: [artifacts/validate]
+
+  embed:
+    cmd: ${run_stage} embed
+    deps: [artifacts/validate/dataset]
+    params: [device, embed, code.json: [embed]]
+    outs: [artifacts/embed]
+
+  tokenize:
+    cmd: ${run_stage} tokenize
+    deps: [artifacts/validate/dataset, artifacts/embed]
+    params: [seed, device, tokenize, code.json: [tokenize]]
+    outs: [artifacts/tokenize]
+
+  rebalance:
+    cmd: ${run_stage} rebalance
+    deps: [artifacts/tokenize]
+    params: [seed, rebalance, code.json: [rebalance]]
+    outs: [artifacts/rebalance]
+
+  train:
+    cmd: ${run_stage} train
+    deps: [artifacts/validate/dataset, artifacts/tokenize]
+    params: [seed, device, model, train, recommend, code.json: [train]]
+    outs: [artifacts/train]
+
+  finetune:
+    cmd: ${run_stage} finetune
+    deps: [artifacts/validate/dataset, artifacts/rebalance, artifacts/train]
+    params: [seed, device, train, finetune, debias, recommend, code.json: [finetune]]
+    outs: [artifacts/finetune]
+
+  calibrate:
+    cmd: ${run_stage} calibrate
+    deps: [artifacts/validate/dataset, artifacts/finetune]
+    params: [device, calibrate, code.json: [calibrate]]
+    outs: [artifacts/calibrate]
+
+  audit:
+    cmd: ${run_stage} audit
+    deps:
+      - artifacts/validate
+      - artifacts/embed
+      - artifacts/rebalance
+      - artifacts/finetune
+      - artifacts/calibrate
+    # The bundle records every setting that shaped it.
+    params: [seed, device, data, split, embed, tokenize, rebalance, model, train, finetune,
+             debias, recommend, calibrate, code.json: [audit]]
+    outs: [artifacts/audit]
+    metrics:
+      - metrics.json:
+          cache: false

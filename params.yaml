@@ -1,0 +1,169 @@
+# Every setting of fairsid. Edit it here, or with `fairsid run --set KEY=VALUE`.
+
+# The same seed gives the same model.
+seed: 0
+# Where stages run. auto: a GPU if there is one.
+device: auto
+
+data:
+  # The event log.
+  events: null
+  # The item catalogue.
+  items: null
+  # What was shown, where, and what came of it.
+  impressions: null
+  # Column of user ids, if its name is not a usual one.
+  user_column: null
+  # Column of item ids in the logs, if its name is not a usual one.
+  item_column: null
+  # Column of times (none for file order), if its name is not a usual one.
+  time_column: null
+  # Column of session ids, if its name is not a usual one.
+  session_column: null
+  # Column of order or invoice numbers, if its name is not a usual one.
+  order_column: null
+  # Column of event types, if its name is not a usual one.
+  type_column: null
+  # Column of ratings, if its name is not a usual one.
+  rating_column: null
+  # Column of quantities, if its name is not a usual one.
+  quantity_column: null
+  # Column of request ids in the impressions, if its name is not a usual one.
+  request_column: null
+  # Column of positions in the impressions, if its name is not a usual one.
+  position_column: null
+  # Column of clicks, if its name is not a usual one.
+  click_column: null
+  # Column of item ids in the catalogue, if its name is not a usual one.
+  catalogue_id_column: null
+  # Column of titles, if its name is not a usual one.
+  title_column: null
+  # Column of your own item vectors, if its name is not a usual one.
+  vector_column: null
+  # Catalogue columns that follow the title in an item's text; empty for all.
+  text_columns: []
+  # 0/1 columns of the impressions besides the click; empty for usual names.
+  outcome_columns: []
+  # Context columns of the impressions; empty for usual names such as device.
+  context_columns: []
+  # Encoding of text files that are not UTF-8, UTF-16 or Windows-1252.
+  encoding: null
+  # A pattern such as "%d/%m/%Y", or a unit: s, ms, us, ns or excel.
+  time_format: null
+  # Zone of the times that name none.
+  time_zone: UTC
+  # Event types that count; empty for all but returns, removals and the like.
+  event_types: []
+  # Lowest rating that counts as an event.
+  min_rating: null
+  # Ids of items to leave out, such as postage.
+  ignore_items: []
+  # User ids that stand for no user, such as guest.
+  guest_ids: []
+  # Keep rows with no user, each session or order as a user of its own.
+  guests_as_sessions: false
+  # Users with more events are dropped as robots; by default 10,000 or 100 times the median,
+  # whichever is more.
+  max_user_events: null
+  # Share of a file's rows that may be unreadable.
+  max_unreadable_share: 0.1
+
+split:
+  # Hold out the newest events, each user's last two, or whole users.
+  method: time
+  # Most that validation, and test, may take of the events (time) or the users.
+  share: 0.1
+  # A time window ends once it holds this many targets. null: take the share.
+  targets: 20000
+
+embed:
+  # Text encoder: a Hugging Face name or a folder. Its outputs are mean-pooled.
+  model: sentence-transformers/all-MiniLM-L6-v2
+  # An item's text is cut to this many tokens.
+  max_tokens: 128
+
+tokenize:
+  # Tokens in a Semantic ID.
+  levels: 3
+  # Codewords a level. null: from the catalogue, up to 256.
+  codewords: null
+  # Dimensions that whitening keeps.
+  dimensions: 128
+  # Training steps of the quantizer.
+  steps: 400
+  # Weight of the optimal-transport loss, once warmed up.
+  transport_weight: 0.1
+
+rebalance:
+  # Share of each level's tokens to split.
+  share: 0.1
+  # Most tokens that one token becomes.
+  max_pieces: 3
+  # Weight of equal popularity against tightness of the pieces.
+  balance: 1.0
+
+model:
+  # Width of embeddings and of the transformer.
+  width: 128
+  # Transformer layers.
+  layers: 2
+  # Attention heads. They must divide the width.
+  heads: 2
+  # Dropout rate.
+  dropout: 0.4
+  # The model reads this many last events.
+  history: 32
+  # Levels generated before items are scored. null: from the catalogue's size.
+  generated_levels: null
+
+train:
+  # Stage one stops here at the latest.
+  max_epochs: 40
+  # A stage stops after this many epochs with no better validation NDCG.
+  patience: 5
+  # AdamW's learning rate in stage one.
+  learning_rate: 0.003
+  # AdamW's weight decay in stage one.
+  weight_decay: 0.1
+  # Targets a step. null: from the size of the log, up to 2,048.
+  batch_size: null
+  # Sampled negatives in the dense loss.
+  negatives: 1024
+  # Chance that a step hides an item's own embedding.
+  item_dropout: 0.2
+
+finetune:
+  # Stage two stops here at the latest.
+  max_epochs: 5
+  # AdamW's learning rate in stage two.
+  learning_rate: 0.001
+  # Rank of the LoRA adapters on attention.
+  lora_rank: 8
+  # LoRA's scale is this over the rank.
+  lora_alpha: 16
+  # Weight of CRAB's tree regularizer.
+  tree_weight: 0.2
+
+debias:
+  # Share of validation NDCG@10 to trade for fairer exposure.
+  budget: 0.02
+  # Correct by an item's events, a token's under its prefix, or a token's.
+  frequencies: item
+  # A fixed strength, 0 for none. null: the fairest within the budget.
+  strength: null
+
+recommend:
+  # Leave out what the user already chose. auto: unless users repeat.
+  exclude_seen: auto
+  # Prefixes kept at each level.
+  beam_width: 32
+
+calibrate:
+  # Length of the validation lists that the layer is fitted on.
+  depth: 50
+  # How hard each context's curve is pulled toward the shared one.
+  shrinkage: 1.0
+
+gate:
+  # Reject a model whose NDCG@10 is surely more than this share below a rival's.
+  margin: 0.05

@@ -56,3 +56,9 @@ class Ragged:
         """For every element, row by row: its row and its value."""
         rows, positions = self.places()
         return rows, self.values[self.starts[rows] + positions]
+
+    def holds(self, lists: Array) -> Array:
+        """lists: [rows, k] values, or -1. Whether each is in its own row."""
+        rows, values = self.pairs()
+        stride = max(lists.max(initial=0), values.max(initial=0)) + 2
+        return np.isin(np.arange(len(lists))[:, None] * stride + lists, rows * stride + values)

@@ -1,4 +1,7 @@
-"""Accuracy and exposure of ranked lists. Lists are [requests, k] items, -1 where a list is short."""
+"""Accuracy, exposure and calibration.
+
+Lists are [requests, k] items, -1 where a list is short. A hit is the item, never its Semantic ID.
+"""
 
 import numpy as np
 
@@ -8,23 +11,16 @@ K = 10  # The list length that is tuned for and audited.
 GROUPS = 5
 
 
-def hits(lists: Array, targets: Ragged) -> Array:
-    """[requests, k] whether the item itself, not just its Semantic ID, is a target."""
-    rows, items = targets.pairs()
-    stride = max(lists.max(initial=0), items.max(initial=0)) + 2
-    return np.isin(np.arange(len(lists))[:, None] * stride + lists, rows * stride + items)
-
-
 def recall(lists: Array, targets: Ragged) -> Array:
     """[requests] the share of the targets that the list holds."""
-    return hits(lists, targets).sum(1) / targets.lengths
+    return targets.holds(lists).sum(1) / targets.lengths
 
 
 def ndcg(lists: Array, targets: Ragged) -> Array:
     """[requests] the sum of 1 / log2(rank + 1) over hits, over the most that it could be."""
     gains = 1 / np.log2(np.arange(lists.shape[1]) + 2)
     ideal = gains.cumsum()[np.minimum(targets.lengths, len(gains)) - 1]
-    return hits(lists, targets) @ gains / ideal
+    return targets.holds(lists) @ gains / ideal
 
 
 def gini(counts: Array) -> float:
@@ -58,3 +54,20 @@ def history_shares(histories: Ragged, groups: Array) -> Array:
         totals = np.concatenate([[0], np.cumsum(groups[histories.values] == group)])
         counts[group] = (totals[histories.ends] - totals[histories.starts]).sum()
     return counts / max(1, counts.sum())
+
+
+def log_loss(probabilities: Array, outcomes: Array) -> float:
+    likelihoods = np.where(outcomes, probabilities, 1 - probabilities)
+    return float(-np.log(np.maximum(likelihoods, 1e-15)).mean())
+
+
+def reliability(probabilities: Array, outcomes: Array, bins: int = 10) -> Array:
+    """[bins, 3] rows, mean prediction and mean outcome, in bins of equally many rows."""
+    groups = np.array_split(np.argsort(probabilities, kind="stable"), min(bins, len(outcomes)))
+    return np.array([[len(g), probabilities[g].mean(), outcomes[g].mean()] for g in groups])
+
+
+def calibration_error(probabilities: Array, outcomes: Array) -> float:
+    """ECE: the mean gap between prediction and outcome over bins of equally many rows."""
+    rows, predicted, observed = reliability(probabilities, outcomes).T
+    return float(np.average(np.abs(predicted - observed), weights=rows))

@@ -4,6 +4,7 @@ import sys
 
 from typer import Typer
 
+from fairsid.cli import inspect, models, recommend, report, serve, training
 from fairsid.errors import FairsidError
 
 app = Typer(
@@ -12,6 +13,14 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(inspect.inspect)
+app.command()(training.init)
+app.command()(training.run)
+app.command()(recommend.recommend)
+app.command()(serve.serve)
+app.command()(report.report)
+app.add_typer(models.app, name="models")
+app.command(hidden=True)(training.stage)
 
 
 def main() -> None:
@@ -20,3 +29,5 @@ def main() -> None:
     except FairsidError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:  # A full disk, a missing permission.
+        sys.exit(str(error))

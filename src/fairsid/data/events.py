@@ -1,6 +1,6 @@
 """The event log as arrays, and the requests that it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -38,6 +38,9 @@ class Requests:
 
     def with_history(self) -> "Requests":
         return self[self.histories.lengths > 0]
+
+    def without_history(self) -> "Requests":
+        return replace(self, histories=self.histories.last(0))
 
     def sample(self, limit: int) -> "Requests":
         """At most `limit` requests, evenly spread. Users are already in a shuffled order."""

@@ -62,6 +62,7 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
             "position": shown["position"].to_numpy(),
             "outcome": shown[outcome].to_numpy(),
         }
+        _check_impressions(columns["part"])
         impressions, hashes["impressions"] = pa.table(columns), content_hash(*columns.values())
     facts = DatasetFacts(
         split_method=settings.method,
@@ -108,3 +109,13 @@ def _check_enough(events: Events, settings: SplitSettings) -> None:
         other = ", or set split.method=leave_last_out" * (settings.method != "leave_last_out")
         heading = f"The log's {len(events):,} events are too few to learn from and audit:"
         raise InputError("\n".join([heading, *lacking, f"Bring a longer log{other}."]))
+
+
+def _check_impressions(parts: Array) -> None:
+    for part, window in {Part.FIT: "validation", Part.TEST: "test"}.items():
+        if not (parts == part).any():
+            raise InputError(
+                f"No impression falls in the {window} window, so click probabilities cannot be "
+                "fitted and checked.\nBring impressions that reach to the end of the event log, "
+                "or set data.impressions=null."
+            )

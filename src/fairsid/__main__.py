@@ -1,0 +1,3 @@
+from fairsid.cli.app import main
+
+main()

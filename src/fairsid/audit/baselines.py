@@ -1,0 +1,66 @@
+"""Simple recommenders that a model has to beat, on the same requests and the same rule on repeats."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from fairsid.audit.metrics import K
+from fairsid.data.cooccurrence import cooccurrence
+from fairsid.data.dataset import Dataset
+from fairsid.data.events import Requests
+from fairsid.model.ranking import batches
+from fairsid.model.scorer import PROFILE_DECAY
+from fairsid.ragged import Array, Ragged
+
+SCORES_PER_BATCH = 2**22
+PROFILE_LENGTH = 16
+
+
+def baseline_lists(
+    dataset: Dataset, vectors: Tensor, requests: Requests, exclude_seen: bool
+) -> dict[str, Array]:
+    """Lists [requests, K] by baseline. vectors: [items, dimensions], whitened."""
+    items = len(dataset.items)
+    popular = torch.tensor(dataset.item_counts(), dtype=torch.float32)
+    together = cooccurrence(dataset.events.training, items)
+
+    def profiles(histories: Ragged) -> sparse.csr_array:
+        return _as_matrix(histories.last(PROFILE_LENGTH), items, PROFILE_DECAY)
+
+    # Each takes histories and recent demand scaled to below 1, which also settles ties.
+    scorers: dict[str, Callable[[Ragged, Tensor], Tensor]] = {
+        "best sellers": lambda histories, _: popular.repeat(len(histories), 1),
+        "recent best sellers": lambda histories, recent: recent.repeat(len(histories), 1),
+        "bought together": lambda histories, recent: (
+            torch.from_numpy((profiles(histories) @ together).toarray()) + 1e-3 * recent
+        ),
+        "text neighbours": lambda histories, _: (
+            torch.from_numpy(profiles(histories) @ vectors.numpy()) @ vectors.T
+        ),
+    }
+    if not exclude_seen:
+        scorers["buy again"] = lambda histories, recent: (
+            torch.from_numpy(_as_matrix(histories, items, 1).toarray()) + recent
+        )
+
+    lists = {name: np.full((len(requests), K), -1) for name in scorers}
+    for period, recent_counts in dataset.periods(requests.time):
+        recent = torch.tensor(recent_counts) + popular / (popular.max() + 1)
+        for batch in batches(np.ones(len(period)), max(1, SCORES_PER_BATCH // items)):
+            histories = requests.histories[period[batch]]
+            for name, scorer in scorers.items():
+                scores = scorer(histories, recent / (recent.max() + 1))
+                if exclude_seen:
+                    scores[histories.pairs()] = -torch.inf
+                best, found = scores.topk(min(K, items))
+                lists[name][period[batch], :items] = found.masked_fill(best.isinf(), -1)
+    return lists
+
+
+def _as_matrix(histories: Ragged, items: int, decay: float) -> sparse.csr_array:
+    rows, positions = histories.places()
+    weights = np.float32(decay) ** (histories.lengths[rows] - 1 - positions).astype(np.float32)
+    return sparse.csr_array((weights, histories.pairs()), (len(histories), items))

@@ -1,0 +1,57 @@
+"""The gate: promote a candidate unless it is clearly worse than the champion or a baseline."""
+
+from pydantic import Field
+
+from fairsid.audit.bootstrap import compare
+from fairsid.audit.metrics import K, ndcg
+from fairsid.audit.results import Comparison, Verdict
+from fairsid.data.dataset import Dataset
+from fairsid.data.events import Part
+from fairsid.model.replay import replay
+from fairsid.serving.recommender import Recommender
+from fairsid.settings import Settings
+
+THIN_EVIDENCE = 500
+
+
+class GateSettings(Settings):
+    margin: float = Field(
+        0.05,
+        ge=0,
+        le=1,
+        description="Reject a model whose NDCG@10 is surely more than this share below a rival's.",
+    )
+
+
+def against_champion(
+    candidate: Recommender, champion: Recommender, dataset: Dataset
+) -> Comparison | None:
+    """Both on a snapshot of this dataset. None if the champion may have trained on every request."""
+    requests, trained_on = dataset.requests(Part.TEST), champion.bundle.facts.data
+    if trained_on.hashes["training_events"] != dataset.facts.hashes["training_events"]:
+        requests = requests[requests.time > trained_on.newest_training_time]
+    if not len(requests):
+        return None
+    ours, theirs = (
+        ndcg(replay(recommender.scorer, dataset, requests, K)[0], requests.targets)
+        for recommender in (candidate, champion)
+    )
+    return compare(f"the champion (version {champion.version})", ours, theirs, requests.user)
+
+
+def decide(comparisons: list[Comparison], settings: GateSettings) -> Verdict:
+    """Most logs are too small to prove a gain, so only a proven loss rejects."""
+    failed = [c for c in comparisons if c.high < -settings.margin * c.rival_ndcg]
+    reasons = [
+        f"{_OPENINGS[c.outcome]} {c.rival}"
+        + (f", beyond the margin of {settings.margin:.0%}" if c in failed else "")
+        + f": NDCG@10 {c.rival_ndcg + c.difference:.4f} against {c.rival_ndcg:.4f}"
+        + f" (difference {c.low:+.4f} to {c.high:+.4f})."
+        for c in sorted(comparisons, key=lambda c: (c not in failed, c.difference))
+    ]
+    if (fewest := min(c.requests for c in comparisons)) < THIN_EVIDENCE:
+        reasons.append(f"The evidence is thin: only {fewest} test requests.")
+    return Verdict(approved=not failed, reasons=reasons)
+
+
+_OPENINGS = {"better": "Better than", "worse": "Worse than", "inconclusive": "Inconclusive against"}

@@ -1,0 +1,99 @@
+"""What an audit and a gate find, as it is stored."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from fairsid.data.checks import CheckResult
+from fairsid.data.reading.summary import ReadingSummary
+
+
+class ListQuality(BaseModel):
+    recall: float
+    ndcg: float
+    tail_recall: float | None
+    new_item_recall: float | None
+    mgu: float
+    dgu: float
+    item_gini: float
+    coverage: float
+    exposure: list[float]  # Share of the slots by popularity group, the most popular first.
+
+
+class Comparison(BaseModel):
+    """The model's NDCG minus a rival's, with a 95% interval from a paired bootstrap by user."""
+
+    rival: str
+    requests: int
+    rival_ndcg: float
+    difference: float
+    low: float
+    high: float
+
+    @property
+    def outcome(self) -> Literal["better", "worse", "inconclusive"]:
+        return "better" if self.low > 0 else "worse" if self.high < 0 else "inconclusive"
+
+
+class TokenUse(BaseModel):
+    """One level of the Semantic IDs."""
+
+    tokens: int
+    coverage: float
+    catalogue_gini: float
+    recommended_gini: float
+    target_gini: float
+
+
+class CalibrationQuality(BaseModel):
+    outcome: str | None  # The impressions' outcome column, or None for the next basket.
+    rows: int
+    positives: int
+    log_loss: float
+    constant_log_loss: float
+    ece: float
+    observed_over_expected: float
+    reliability: list[tuple[float, float]]  # Mean prediction and mean outcome.
+
+
+class DataFindings(BaseModel):
+    reading: ReadingSummary
+    checks: list[CheckResult]
+
+
+class Audit(BaseModel):
+    requests: int
+    users: int
+    requests_without_history: int
+    fallback_recall: float | None
+    training_age_days: float | None  # From the newest training event to the end of the log.
+    model: ListQuality
+    undebiased: ListQuality
+    baselines: dict[str, ListQuality]
+    comparisons: list[Comparison]
+    history_shares: list[float]
+    levels: list[TokenUse]
+    calibration: CalibrationQuality
+    data: DataFindings
+
+    def metrics(self) -> dict[str, float]:
+        """The headline figures, for DVC and MLflow."""
+        figures = self.model.model_dump(exclude={"exposure"}, exclude_none=True)
+        names = {"recall": "recall_at_10", "ndcg": "ndcg_at_10"}
+        return {names.get(name, name): value for name, value in figures.items()} | {
+            "token_gini": sum(level.recommended_gini for level in self.levels) / len(self.levels),
+            **self.calibration.model_dump(include={"log_loss", "ece", "observed_over_expected"}),
+        }
+
+    def save(self, bundle: Path) -> None:
+        (bundle / "audit.json").write_text(self.model_dump_json(indent=2), "utf-8")
+
+    @classmethod
+    def load(cls, bundle: Path) -> Self:
+        return cls.model_validate_json((bundle / "audit.json").read_bytes())
+
+
+class Verdict(BaseModel):
+    approved: bool
+    reasons: list[str]

@@ -1,0 +1,93 @@
+"""Make a workspace."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from scmrepo.exceptions import SCMError
+from scmrepo.git import Git
+
+from fairsid.data.checks import write_default_suites
+from fairsid.data.sample import write_shop
+from fairsid.errors import InputError
+from fairsid.pipeline.code_hashes import PACKAGE
+from fairsid.pipeline.dvc import wire_up
+from fairsid.pipeline.params import PARAMS, read_params, write_params
+from fairsid.pipeline.sources import ROLES, check_sources, import_sources
+from fairsid.pipeline.workspace import Workspace
+
+# The wheel carries the checkout's own workspace files. An editable install finds them in place.
+TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").exists() else PACKAGE.parents[1]
+TEMPLATE_FILES = (
+    PARAMS,
+    "dvc.yaml",
+    ".dvcignore",
+    ".dvc/config",
+    ".dvc/.gitignore",
+    "flows/training.py",
+    "bentos/service.py",
+    "bentos/bentofile.yaml",
+)
+NOT_FOR_GIT = ("/.fairsid", "/artifacts", "/bentos/built", "/data", "/registry", "/reports")
+
+
+def create_workspace(folder: Path, overrides: Mapping[str, Any], *, sample: bool = False) -> None:
+    """Everything is made and checked aside first, so a mistake leaves nothing behind.
+
+    Input paths among the overrides are relative to the current folder.
+    """
+    folder = folder.resolve()
+    if (folder / PARAMS).exists():
+        raise InputError(f"{folder} is already a workspace. Change it with `fairsid run --set`.")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder for the workspace.")
+    keys = [f"data.{role}" for role in ROLES if isinstance(overrides.get(f"data.{role}"), str)]
+    sources = {key: Path(overrides[key]).expanduser().absolute() for key in keys}
+    if sample and sources:
+        raise InputError("--sample brings its own files. Give either it or your own.")
+
+    with TemporaryDirectory() as scratch:
+        draft = Path(scratch)
+        for name in TEMPLATE_FILES:
+            (draft / name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(TEMPLATE / name, draft / name)
+        write_default_suites(draft / "expectations")
+        if sample:
+            sources = {f"data.{role}": path for role, path in write_shop(draft / "data").items()}
+        paths = {key: str(path) for key, path in sources.items()}
+        check_sources(Workspace(draft, read_params(draft, {**overrides, **paths})[0]))
+
+        home = draft if sample else folder
+        inside = {key: path for key, path in sources.items() if path.is_relative_to(home)}
+        paths |= {key: str(path.relative_to(home)) for key, path in inside.items()}
+        write_params(draft, read_params(draft, {**overrides, **paths})[1])
+        _lay_down(draft, folder)
+
+    workspace = Workspace.open(folder)
+    import_sources(workspace)
+    wire_up(workspace)
+    _put_under_git(folder)
+
+
+def _lay_down(draft: Path, folder: Path) -> None:
+    names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
+    if taken := [str(name) for name in names if (folder / name).exists()]:
+        raise InputError(f"{folder} already has {', '.join(sorted(taken))}. Choose another folder.")
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(draft / name, folder / name)
+
+
+def _put_under_git(folder: Path) -> None:
+    """DVC's diffs and experiments need Git. Nothing is committed."""
+    with (folder / ".gitignore").open("a") as ignored:
+        print("", *NOT_FOR_GIT, "__pycache__/", ".env", sep="\n", file=ignored)
+    try:
+        with Git(str(folder)) as enclosing:
+            if not enclosing.is_ignored(str(folder / "dvc.yaml")):
+                return
+    except SCMError:
+        pass
+    Git.init(str(folder)).close()

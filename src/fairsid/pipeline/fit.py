@@ -1,0 +1,50 @@
+"""Train from data frames, with no workspace."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fairsid.data.checks import write_default_suites
+from fairsid.data.reading.inputs import Source, read_inputs
+from fairsid.errors import InputError
+from fairsid.overrides import apply_overrides
+from fairsid.pipeline.settings import PipelineSettings, flatten
+from fairsid.pipeline.stages import STAGES, run_stage
+from fairsid.pipeline.stages.validate import validate
+from fairsid.pipeline.workspace import Workspace
+from fairsid.serving.bundle import Bundle
+from fairsid.serving.recommender import Recommender
+from fairsid.serving.snapshot import Snapshot
+from fairsid.tokenizer.vectors import ItemVectors
+
+ONLY_IN_A_WORKSPACE = ("data.events", "data.items", "data.impressions", "gate.")
+
+
+def fit(
+    events: "Source | str | None",
+    items: "Source | str | None" = None,
+    impressions: "Source | str | None" = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Recommender:
+    """Run the stages of `fairsid run` in this process. Inputs are data frames or paths.
+
+    settings: as in params.yaml, nested or dotted: `{"split.method": "leave_last_out"}`.
+    """
+    overrides = flatten(dict(settings or {}))
+    if unused := [key for key in overrides if key.startswith(ONLY_IN_A_WORKSPACE)]:
+        raise InputError(f"{', '.join(unused)}: only a workspace uses this.")
+    checked = apply_overrides(PipelineSettings, {}, overrides)
+    events, items, impressions = (
+        Path(source) if isinstance(source, str) else source
+        for source in (events, items, impressions)
+    )
+    inputs = read_inputs(events, items, impressions, checked.data)
+    with TemporaryDirectory() as scratch:
+        workspace = Workspace(Path(scratch), checked)
+        write_default_suites(workspace.expectations)
+        validate(inputs, workspace, workspace.output("validate"))
+        for stage in STAGES[1:]:
+            run_stage(workspace, stage)
+        snapshot = Snapshot.of(workspace.dataset, ItemVectors.load(workspace.vectors))
+        return Recommender(Bundle.load(workspace.bundle, workspace.device), snapshot)

@@ -1,0 +1,66 @@
+"""Every setting: the schema of params.yaml."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from fairsid.audit.gate import GateSettings
+from fairsid.calibration.calibrator import CalibrateSettings
+from fairsid.data.reading.settings import DataSettings
+from fairsid.data.split import SplitSettings
+from fairsid.hardware import DeviceName
+from fairsid.model.network import ModelSettings
+from fairsid.settings import Settings
+from fairsid.tokenizer.bsq import TokenizeSettings
+from fairsid.tokenizer.rebalance import RebalanceSettings
+from fairsid.tokenizer.text import EmbedSettings
+from fairsid.training.debias import DebiasSettings
+from fairsid.training.loop import TrainSettings
+from fairsid.training.stages import FinetuneSettings
+from fairsid.training.tuning import RecommendSettings
+
+
+class PipelineSettings(Settings):
+    seed: int = Field(0, ge=0, lt=2**32, description="The same seed gives the same model.")
+    device: DeviceName = Field("auto", description="Where stages run. auto: a GPU if there is one.")
+    data: DataSettings = DataSettings()
+    split: SplitSettings = SplitSettings()
+    embed: EmbedSettings = EmbedSettings()
+    tokenize: TokenizeSettings = TokenizeSettings()
+    rebalance: RebalanceSettings = RebalanceSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    finetune: FinetuneSettings = FinetuneSettings()
+    debias: DebiasSettings = DebiasSettings()
+    recommend: RecommendSettings = RecommendSettings()
+    calibrate: CalibrateSettings = CalibrateSettings()
+    gate: GateSettings = GateSettings()
+
+    @model_validator(mode="after")
+    def _every_setting_has_an_effect(self) -> Self:
+        if (self.model.generated_levels or 0) > self.tokenize.levels:
+            raise ValueError("model.generated_levels cannot exceed tokenize.levels.")
+        defaults = flatten(self.model_construct().model_dump())
+        values = flatten(self.model_dump())
+        overruled = {
+            "split.targets": self.split.method != "time" and "split.method is not time",
+            "split.share": self.split.method == "leave_last_out" and "the split is leave_last_out",
+            "debias.budget": self.debias.strength is not None and "debias.strength is fixed",
+        }
+        for name, reason in overruled.items():
+            if reason and values[name] != defaults[name]:
+                raise ValueError(
+                    f"{name} has no effect, as {reason}. Reset it to {defaults[name]}."
+                )
+        return self
+
+
+def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in values.items():
+        flat |= (
+            flatten(value, f"{prefix}{name}.")
+            if isinstance(value, dict)
+            else {prefix + name: value}
+        )
+    return flat

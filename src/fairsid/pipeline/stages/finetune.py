@@ -1,0 +1,24 @@
+"""Stage two on the rebalanced IDs, then the score's weights and the debiasing strength."""
+
+from pathlib import Path
+
+from fairsid.model.network import GenerativeModel
+from fairsid.pipeline.workspace import Workspace
+from fairsid.tokenizer.tokenizer import CodedItems
+from fairsid.training.debias import pick_strength
+from fairsid.training.stages import finetune
+from fairsid.training.tuning import Tuning
+from fairsid.training.weights import fit_weights
+
+
+def run(workspace: Workspace, output: Path) -> None:
+    settings, device = workspace.settings, workspace.device
+    trained = GenerativeModel.load(workspace.output("train") / "model.safetensors", device)
+    items = CodedItems.load(workspace.output("rebalance") / "items.safetensors").to(device)
+    tuning = Tuning(workspace.dataset, settings.recommend)
+
+    model = finetune(trained, items, tuning, settings.train, settings.finetune)
+    policy = tuning.plain_policy.model_copy(update={"weights": fit_weights(model, tuning)})
+    policy = pick_strength(model, policy, tuning, settings.debias)
+    model.save(output / "model.safetensors")
+    (output / "policy.json").write_text(policy.model_dump_json(indent=2))

@@ -1,0 +1,36 @@
+"""Read, check and split the inputs."""
+
+import logging
+from pathlib import Path
+
+from fairsid.audit.results import DataFindings
+from fairsid.data.checks import run_checks
+from fairsid.data.prepare import prepare
+from fairsid.data.reading.inputs import Inputs
+from fairsid.pipeline.sources import read_tracked
+from fairsid.pipeline.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+
+def run(workspace: Workspace, output: Path) -> None:
+    validate(read_tracked(workspace), workspace, output)
+
+
+def validate(inputs: Inputs, workspace: Workspace, output: Path) -> None:
+    checks = run_checks(inputs, workspace.expectations)
+    for note in inputs.summary.notes:
+        logger.info("%s", note)
+    for check in checks:
+        if not check.passed:
+            logger.warning(
+                "Check failed on %s: %s %s", check.table, check.description, check.detail
+            )
+    dataset = prepare(inputs, workspace.settings.split)
+    parts = ", ".join(f"{part} {count:,}" for part, count in dataset.facts.events.items())
+    logger.info("Events by part: %s.", parts)
+
+    (output / "dataset").mkdir(parents=True, exist_ok=True)
+    dataset.save(output / "dataset")
+    findings = DataFindings(reading=inputs.summary, checks=checks)
+    (output / "findings.json").write_text(findings.model_dump_json(indent=2), "utf-8")

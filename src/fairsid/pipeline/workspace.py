@@ -1,0 +1,57 @@
+"""A workspace: its settings, and where everything in it lies."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import torch
+
+from fairsid.data.dataset import Dataset
+from fairsid.hardware import pick_device
+from fairsid.pipeline.params import read_params
+from fairsid.pipeline.settings import PipelineSettings
+from fairsid.serving.store import Store
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    settings: PipelineSettings
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        return cls(Path(folder).resolve(), read_params(Path(folder), {})[0])
+
+    @property
+    def device(self) -> torch.device:
+        return pick_device(self.settings.device)
+
+    @property
+    def store(self) -> Store:
+        return Store(self.root)
+
+    @property
+    def scratch(self) -> Path:
+        """Caches, the lock and Prefect's database. Safe to delete between runs."""
+        return self.root / ".fairsid"
+
+    @property
+    def expectations(self) -> Path:
+        return self.root / "expectations"
+
+    def output(self, stage: str) -> Path:
+        """DVC deletes this folder before the stage reruns, so nothing is served from it."""
+        return self.root / "artifacts" / stage
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset.load(self.output("validate") / "dataset")
+
+    @property
+    def vectors(self) -> Path:
+        return self.output("embed") / "vectors.safetensors"
+
+    @property
+    def bundle(self) -> Path:
+        return self.output("audit") / "bundle"

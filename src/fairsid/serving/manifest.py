@@ -1,0 +1,42 @@
+"""A folder's format version and checksums."""
+
+import json
+from hashlib import file_digest, sha256
+from pathlib import Path
+
+from fairsid.errors import FairsidError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+def seal(folder: Path) -> None:
+    files = {
+        path.name: checksum(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST
+    }
+    (folder / MANIFEST).write_text(json.dumps({"format": FORMAT, "files": files}, indent=2))
+
+
+def verify(folder: Path) -> None:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text())
+        if manifest["format"] > FORMAT:
+            raise FairsidError(
+                f"{folder} has format {manifest['format']}, and this fairsid reads up to "
+                f"{FORMAT}. Upgrade fairsid."
+            )
+        for name, expected in manifest["files"].items():
+            if checksum(folder / name) != expected:
+                raise FairsidError(f"{folder / name} is corrupt: its checksum does not match.")
+    except (OSError, ValueError, KeyError) as error:
+        raise FairsidError(f"{folder} is damaged: {error}") from error
+
+
+def digest(folder: Path) -> str:
+    """Equal for two sealed folders only if all their files are."""
+    return sha256((folder / MANIFEST).read_bytes()).hexdigest()
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
