@@ -75,6 +75,11 @@ def test_with_no_times_the_rows_of_an_order_share_a_rank(read, rows):
     assert (inputs.summary.has_times, inputs.summary.first_time) == (False, None)
 
 
+def test_a_filler_order_number_makes_no_basket(read):
+    inputs = read("user,item,order_id\nu,a,0\nu,b,0\nv,a,0\nv,b,7\nv,c,7\n")
+    assert inputs.events["time"].to_pylist() == [0, 1, 2, 3, 3]
+
+
 def test_a_large_log_is_deduplicated_and_sorted_as_plain_python_would(read, rows, tmp_path):
     draw = random.Random(0).randrange
     log = [(f"u{draw(300)}", f"i{draw(50)}", 1_700_000_000 + draw(40)) for _ in range(150_000)]

@@ -49,6 +49,10 @@ def test_one_late_date_settles_the_order_of_all(read):
     assert summary.first_time == "2025-04-03T00:00:00Z"
 
 
+def test_a_one_digit_month_is_not_taken_for_a_year(read):
+    assert read(log("3/11/25", "3/14/25")).summary.first_time == "2025-03-11T00:00:00Z"
+
+
 def test_dates_with_dots_are_day_first(read):
     assert read(log("03.04.2025")).summary.first_time == "2025-04-03T00:00:00Z"
 

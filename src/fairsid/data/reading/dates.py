@@ -13,21 +13,15 @@ _CLOCKS = [" %H:%M", " %H:%M:%S", "", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p
 _ZONES = ["%z", " %z", " %Z"]
 _NAMED = ["%d {} %y", "%d {} %Y", "{} %d %Y", "%a %d {} %Y", "%A %d {} %Y", "%A {} %d %Y"]
 _CERTAIN = [date.format(month) for date in _NAMED for month in ("%b", "%B")] + ["%a %b %d %Y"]
-_YEAR_FIRST = [
-    "%Y %m %d",
-    "%Y%m%d",
-    "%Y%m%dT%H%M%S",
-    "%Y%m%d%H%M%S",
-    "%Y%m%d%H%M",
-]
+_YEAR_FIRST = ["%Y %m %d", "%Y%m%d", "%Y%m%dT%H%M%S", "%Y%m%d%H%M%S", "%Y%m%d%H%M"]
 _ORDERS = {
     "day first": ["%d %m %y", "%d %m %Y"],
     "month first": ["%m %d %y", "%m %d %Y"],
     "year first": ["%y %m %d"],
 }
 # DuckDB's cast would take 02-03-25 for the year 2.
-_ISO = "CASE WHEN time[5] IN ('-', '/') AND time[3] >= '0' THEN try_cast(time AS TIMESTAMPTZ) END"
-# The three parts of the date with one space between them, then the clock.
+_ISO = r"CASE WHEN regexp_matches(time, '^\d{4}[-/]') THEN try_cast(time AS TIMESTAMPTZ) END"
+# To the three parts of the date with one space between them, then the clock.
 _TIDYING = [
     (r"^(\w+)[-/.年] ?(\w+)[-/.月] ?(\d+)[.日T]?", r"\1 \2 \3 "),
     (r"(:\d\d),(\d)", r"\1.\2"),

@@ -5,6 +5,7 @@ from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 MAX_ID_LENGTH = 1_000
+PLACEHOLDERS = ["null", "none", "nan", "n/a", "#n/a", "\\n", "undefined", "(not set)"]
 _LAST_LINE = r"(?i)```|(grand )?totals?:?|summe:?|gesamt:?"
 _FAULTS = {
     f"length(id) > {MAX_ID_LENGTH}": f"is over the limit of {MAX_ID_LENGTH:,} characters.\n"

@@ -114,7 +114,8 @@ def _complete(table: Table, contexts: int) -> None:
         reading.rows(
             f"""UPDATE impressions SET {context} = usual FROM (
                 SELECT {context} AS spelling, first({context}) OVER (
-                    PARTITION BY lower({context}) ORDER BY count(*) DESC, {context} DESC) AS usual
+                    PARTITION BY rtrim(lower({context}), '.')
+                    ORDER BY count(*) DESC, {context} DESC) AS usual
                 FROM impressions GROUP BY 1)
             WHERE {context} = spelling AND spelling <> usual"""
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from fairsid.data.reading.columns import find_column, need_column
-from fairsid.data.reading.ids import drop_non_data, exact_id
+from fairsid.data.reading.ids import PLACEHOLDERS, drop_non_data, exact_id
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.roles import ITEM, SESSION, USER
 from fairsid.data.reading.rules import Rule, drop_by_verdict
@@ -96,6 +96,13 @@ def _id_columns(table: Table, group: str | None) -> dict[str, str | None]:
 
 def _share_times(table: Table) -> None:
     """A till stamps each line as it is scanned, and a split by time must not cut the basket."""
+    # Some logs give every page view the order number 0, and that makes no basket.
+    table.reading.rows(
+        f"""UPDATE {table.kind} SET group_id = NULL WHERE group_id IN (
+            SELECT group_id FROM {table.kind}
+            WHERE lower(group_id) IN {literals([*PLACEHOLDERS, "na", "0", "-1"])}
+            GROUP BY 1 HAVING min(user_id) < max(user_id))"""
+    )
     table.reading.rows(
         f"""UPDATE {table.kind} AS log SET time = groups.time FROM (
             SELECT user_id, group_id, min(time) AS time FROM {table.kind}

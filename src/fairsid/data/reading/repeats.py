@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fairsid.data.reading.ids import check_ids
-from fairsid.data.reading.reading import Reading, quoted
+from fairsid.data.reading.ids import PLACEHOLDERS, check_ids
+from fairsid.data.reading.reading import Reading, literals, quoted
 from fairsid.data.reading.table import Table
 
 _ROBOT_EVENTS = 10_000
 _ROBOT_MEDIANS = 100
-_PLACEHOLDERS = "('null', 'none', 'nan', 'n/a', '#n/a', '\\n', 'undefined', 'guest', 'anonymous')"
+_NO_USER = literals([*PLACEHOLDERS, "guest", "anonymous"])
 
 
 def drop_duplicates(reading: Reading, kind: str, key: str, preference: str = "row") -> None:
@@ -52,7 +52,7 @@ def tally(table: Table, log: str) -> None:
             f"Dropped as robots, with over {limit:,} rows each: {quoted(names, 5)}. "
             "Raise data.max_user_events to keep them.",
         )
-    placeholders = f"SELECT user_id FROM {log}_users WHERE lower(user_id) IN {_PLACEHOLDERS}"
+    placeholders = f"SELECT user_id FROM {log}_users WHERE lower(user_id) IN {_NO_USER}"
     for (name,) in reading.rows(f"{placeholders} ORDER BY 1"):
         reading.note(log, f'"{name}" counts as one user. If it means none, set data.guest_ids.')
     reading.rows(f"CREATE TABLE {log}_items AS SELECT item_id, count(*) AS n FROM {log} GROUP BY 1")
