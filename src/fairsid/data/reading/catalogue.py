@@ -66,7 +66,7 @@ def read_catalogue(table: Table) -> Catalogue:
         raise InputError(f"{example}\n{complaint}")
     if not rows:
         raise InputError(f"{table.name} has a header but no items. Export it again.")
-    check_ids(table, "SELECT item_id FROM listed", "listed", "item_id")
+    check_ids(table, "SELECT item_id FROM raw", "raw", "item_id")
     catalogue.vector_size = vector_size(table, "listed")
 
     # Of an item's rows the fullest wins, then the first by content, never by position.

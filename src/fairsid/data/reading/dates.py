@@ -9,6 +9,7 @@ from fairsid.data.reading.reading import Reading, literals, quoted
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
+VALID_TIMES = "BETWEEN -2208988800000 AND 7258118400000"  # 1900 to 2200
 _CLOCKS = [" %H:%M", " %H:%M:%S", "", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _ZONES = ["%z", " %z", " %Z"]
 _NAMED = ["%d {} %y", "%d {} %Y", "{} %d %Y", "%a %d {} %Y", "%A %d {} %Y", "%A {} %d %Y"]
@@ -19,8 +20,6 @@ _ORDERS = {
     "month first": ["%m %d %y", "%m %d %Y"],
     "year first": ["%y %m %d"],
 }
-# DuckDB's cast would take 02-03-25 for the year 2.
-_ISO = r"CASE WHEN regexp_matches(time, '^\d{4}[-/]') THEN try_cast(time AS TIMESTAMPTZ) END"
 # To the three parts of the date with one space between them, then the clock.
 _TIDYING = [
     (r"^(\w+)[-/.年] ?(\w+)[-/.月] ?(\d+)[.日T]?", r"\1 \2 \3 "),
@@ -33,32 +32,39 @@ _TIDYING = [
 ]
 
 
-def spelled_times(table: Table, raw: str) -> str:
-    """SQL for the column `time` of the table `raw` in milliseconds, NULL where unreadable."""
+def quick_times(table: Table, sample: str) -> str:
+    """SQL for the times in `written` that fit data.time_format or ISO 8601, in milliseconds."""
     reading = table.reading
-    chosen = "NULL"
-    if fits_time_format(reading, raw):
-        reading.time_format_used = True
-        chosen = _parse("time", [reading.settings.time_format or ""])
-    quick = f"epoch_ms(coalesce({chosen}, {_ISO}))"
-    if not reading.value(f"SELECT 1 FROM {raw} WHERE time IS NOT NULL AND {quick} IS NULL LIMIT 1"):
-        return quick
-    # Trying many patterns is slow, so each spelling is read once.
-    plain = "time"
+    # The cast takes 02-03-25 for the year 2, which is not valid and so is read again below.
+    moment = "try_cast(written AS TIMESTAMPTZ)"
+    if fits_time_format(reading, sample):
+        reading.time_format_users.add(table.kind)
+        moment = f"coalesce({_parse('written', [reading.settings.time_format or ''])}, {moment})"
+    return f"epoch_ms({moment})"
+
+
+def other_times(table: Table) -> str:
+    """SQL for the loaded log's `time`, with the spellings that are left in `written` read too."""
+    reading, log = table.reading, table.kind
+    if not reading.value(f"SELECT 1 FROM {log} WHERE written IS NOT NULL LIMIT 1"):
+        return "time"
+    plain = "written"
     for pattern, replacement in _TIDYING:
         plain = f"regexp_replace({plain}, '{pattern}', '{replacement}', 'g')"
+    # Trying many patterns is slow, so each spelling is read once.
     reading.rows(
-        f"CREATE OR REPLACE TABLE spellings AS SELECT time, row, {plain} AS plain FROM "
-        f"(SELECT time, min(rowid) AS row FROM {raw} WHERE {quick} IS NULL GROUP BY time)"
+        f"CREATE OR REPLACE TABLE spellings AS SELECT written, min(rowid) AS row, {plain} AS plain "
+        f"FROM {log} WHERE written IS NOT NULL GROUP BY written"
     )
-    patterns = _CERTAIN + (_settle_order(table) if chosen == "NULL" else [])
+    # Where the user's pattern reads some dates, the rest may not be read another way.
+    patterns = _CERTAIN + ([] if log in reading.time_format_users else _settle_order(table))
     parsed = (
         f"CASE WHEN regexp_matches(plain, '^\\d{{4}}') THEN {_parse('plain', _YEAR_FIRST)} "
         f"ELSE {_parse('plain', patterns)} END"
     )
-    return (
-        f"coalesce({quick}, (SELECT epoch_ms({parsed}) FROM spellings s WHERE s.time = {raw}.time))"
-    )
+    readings = f"SELECT written, epoch_ms({parsed}) AS ms FROM spellings"
+    found = f"SELECT ms FROM ({readings}) WHERE written = {log}.written AND ms {VALID_TIMES}"
+    return f"coalesce(time, ({found}))"
 
 
 def fits_time_format(reading: Reading, rows: str) -> bool:
@@ -66,7 +72,7 @@ def fits_time_format(reading: Reading, rows: str) -> bool:
     if "%" not in pattern:
         return False
     try:
-        query = f"SELECT 1 FROM {rows} WHERE {_parse('time', [pattern])} IS NOT NULL LIMIT 1"
+        query = f"SELECT 1 FROM {rows} WHERE {_parse('written', [pattern])} IS NOT NULL LIMIT 1"
         return bool(reading.value(query))
     except duckdb.Error:
         raise InputError(
@@ -88,7 +94,7 @@ def _settle_order(table: Table) -> list[str]:
     """Day or month first? Some date of the file must say, and none may say otherwise."""
     reading = table.reading
     days = reading.rows(
-        r"SELECT arg_min(time, row), min(row) AS first, "
+        r"SELECT arg_min(written, row), min(row) AS first, "
         + ", ".join(f"try_strptime(day, {literals(order)})" for order in _ORDERS.values())
         + r" FROM (SELECT *, regexp_extract(plain, '^(\d\d? \d\d? (\d{4}|\d\d))( |$)', 1) AS day"
         " FROM spellings) WHERE day <> '' GROUP BY day ORDER BY first"

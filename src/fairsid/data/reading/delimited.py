@@ -24,11 +24,15 @@ _WORD = re.compile(r"[^\W\d]{2}")
 @dataclass
 class DelimitedTable(Table):
     dialects: list[str] = field(default_factory=list)  # Calls of read_csv, less the last bracket.
+    needs_trimming: bool = True
 
-    def load(self, target: str, selection: str) -> None:
+    def text(self, column: str | None) -> str:
+        return super().text(column) if self.needs_trimming or column is None else self.raw(column)
+
+    def load(self, target: str, *selections: str) -> None:
         faults = {}
         for dialect in self.dialects:
-            self._read(target, selection, dialect, pad=dialect.endswith(_NO_QUOTES))
+            self._read(target, selections, dialect, pad=dialect.endswith(_NO_QUOTES))
             # A quote that is never closed swallows the rows after it, so it cannot be skipped.
             faults[dialect] = self._first_reject("error_type::VARCHAR NOT LIKE '%COLUMNS'")
             if faults[dialect] is None:
@@ -41,20 +45,20 @@ class DelimitedTable(Table):
             )
         # Only the parallel reader sees an unclosed quote, so padding waits until there is none.
         if self._first_reject("error_type = 'MISSING COLUMNS'"):
-            self._read(target, selection, dialect, pad=True)
+            self._read(target, selections, dialect, pad=True)
         self.malformed = self.reading.value("SELECT count(DISTINCT line) FROM reject_errors")
         self.first_malformed = (
             f"{self.name}, line {self._first_reject('true')}: more fields than the header's "
             f"{len(self.columns)}; a value that holds the separator needs quotes."
         )
 
-    def _read(self, target: str, selection: str, dialect: str, pad: bool) -> None:
+    def _read(self, target: str, selections: tuple[str, ...], dialect: str, pad: bool) -> None:
         self.reading.rows("DROP TABLE IF EXISTS reject_errors")
         self.reading.rows("DROP TABLE IF EXISTS reject_scans")
         # The parallel reader cannot pad rows that hold line breaks.
         parallel = dialect.endswith(_NO_QUOTES) or not pad
         self.scan = f"{dialect}, null_padding = {pad}, parallel = {parallel}, store_rejects = true)"
-        super().load(target, selection)
+        super().load(target, *selections)
 
     def _first_reject(self, condition: str) -> int | None:
         # DuckDB's own line numbers do not count the line breaks inside fields.
@@ -87,7 +91,15 @@ def open_delimited(reading: Reading, kind: str, name: str, text: Text) -> Table:
     ]
     scan = f"{dialects[0]}, null_padding = true, parallel = false, ignore_errors = true)"
     return DelimitedTable(
-        reading, kind, name, columns, scan, lines=path, skipped_lines=skip, dialects=dialects
+        reading,
+        kind,
+        name,
+        columns,
+        scan,
+        lines=path,
+        skipped_lines=skip,
+        dialects=dialects,
+        needs_trimming=text.has_spaces or bool(text.sample),
     )
 
 

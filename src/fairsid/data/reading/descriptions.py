@@ -32,14 +32,14 @@ def item_columns(table: Table) -> list[str]:
 def usual_descriptions(table: Table, described: list[str]) -> Table:
     """A catalogue of each item's commonest values, whatever the order of the rows.
 
-    The table `raw` holds the described columns as about0, about1, ...
+    The table `events` holds the described columns as about0, about1, ...
     """
     reading = table.reading
     query = "SELECT item_id FROM events_items"
     for n in range(len(described)):
         usual = f"""SELECT item_id, first(value ORDER BY uses DESC, value) AS c{n + 1} FROM (
-            SELECT events.item_id, about{n} AS value, count(*) AS uses
-            FROM events JOIN raw ON raw.rowid = events.row WHERE about{n} IS NOT NULL GROUP BY ALL)
+            SELECT item_id, about{n} AS value, count(*) AS uses
+            FROM events WHERE about{n} IS NOT NULL GROUP BY ALL)
             GROUP BY item_id"""
         query = f"FROM ({query}) LEFT JOIN ({usual}) USING (item_id)"
     reading.rows(f"CREATE TABLE described AS SELECT * RENAME (item_id AS c0) FROM ({query})")

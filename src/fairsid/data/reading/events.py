@@ -40,7 +40,6 @@ def read_events(table: Table, describe_items: bool) -> tuple[bool, Table | None]
     drop_duplicates(reading, "events", "user_id, item_id, time")
     tally(table, "events")
     about = usual_descriptions(table, described) if described else None
-    reading.rows("DROP TABLE raw")
     return has_times, about
 
 
@@ -49,7 +48,6 @@ def _choose_types(table: Table, layout: Layout) -> None:
     column = (need_column if wanted else find_column)(table, roles.TYPE)
     if column is None:
         return
-    layout.kept["type"] = "type"
     layout.fields["type"] = table.text(column)
     if wanted:
         words = ", ".join(f"word({literal(name)})" for name in wanted)
@@ -58,7 +56,7 @@ def _choose_types(table: Table, layout: Layout) -> None:
         unwanted = f"regexp_full_match(word(type), {literal(_NOT_INTEREST)})"
         rule = Rule("return, removal or the like", unwanted)
     # A log has few types, so each is judged once.
-    judged = f"SELECT type FROM (SELECT DISTINCT type FROM raw) WHERE {rule.condition}"
+    judged = f"SELECT type FROM (SELECT DISTINCT type FROM events) WHERE {rule.condition}"
     untyped = f"type IS NULL AND {bool(wanted)}"
     layout.rules.append(Rule(rule.reason, f"{untyped} OR type IN ({judged})"))
 
@@ -71,11 +69,11 @@ def _note_types(reading: Reading) -> None:
     absent = reading.rows(
         f"SELECT name FROM unnest({literals(reading.settings.event_types)}) AS wanted(name) "
         "WHERE word(name) NOT IN "
-        "(SELECT word(type) FROM (SELECT DISTINCT type FROM raw) WHERE type IS NOT NULL)"
+        "(SELECT word(type) FROM (SELECT DISTINCT type FROM events) WHERE type IS NOT NULL)"
     )
     if absent:
         names = quoted(name for (name,) in absent)
-        reading.note("events", f"No row has the type {names}, which data.event_types names.")
+        reading.note("events", f"No event has the type {names}, which data.event_types names.")
 
 
 def _choose_ratings(table: Table, layout: Layout) -> None:

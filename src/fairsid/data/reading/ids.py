@@ -36,10 +36,8 @@ def drop_non_data(table: Table, raw: str, id_columns: dict[str, str]) -> None:
     reading.drop(table.kind, "repeated header", count)
 
 
-def exact_id(table: Table, raw: str, column: str, name: str | None) -> str:
+def exact_id(table: Table, raw: str, column: str, name: str) -> str:
     """SQL for the ids, less the ".0" that a data frame gives whole numbers with gaps."""
-    if name is None:
-        return "NULL"
     ids = f"SELECT 1 FROM {raw} WHERE {column} IS NOT NULL"
     other = rf"{ids} AND NOT regexp_full_match({column}, '-?\d+[.,]0') LIMIT 1"
     if table.reading.value(other) or not table.reading.value(f"{ids} LIMIT 1"):
@@ -49,13 +47,13 @@ def exact_id(table: Table, raw: str, column: str, name: str | None) -> str:
 
 
 def check_ids(table: Table, ids: str, rows: str, column: str) -> None:
-    """Refuse damaged ids. `ids` selects the distinct ones; `rows` has them beside `row`."""
+    """Refuse damaged ids. `ids` selects the distinct ones; the table `rows` holds them."""
     reading = table.reading
     for fault, explanation in _FAULTS.items():
         damaged = f"SELECT id FROM ({ids}) AS distinct_ids(id) WHERE {fault}"
         if reading.value(f"SELECT 1 FROM ({damaged}) LIMIT 1"):
             [(row, value)] = reading.rows(
-                f"SELECT row, {column} FROM {rows} WHERE {column} IN ({damaged}) "
-                "ORDER BY row LIMIT 1"
+                f"SELECT rowid, {column} FROM {rows} WHERE {column} IN ({damaged}) "
+                "ORDER BY rowid LIMIT 1"
             )
             raise InputError(f"{table.locate(row, value)}: {quoted([value])} {explanation}")

@@ -48,26 +48,14 @@ def read_impressions(table: Table) -> Impressions:
             "Correct data.outcome_columns or data.context_columns."
         )
 
-    layout = Layout(request, {"position": table.text(position)}, {"position": "number(position)"})
-    whole = "number(position) BETWEEN 0 AND 1e6 AND number(position) % 1 = 0"
-    layout.rules.append(Rule("unreadable position", f"({whole}) IS NOT TRUE", "position"))
-    for n, (name, column) in enumerate(outcomes.items()):
-        layout.fields[f"outcome{n}"] = table.text(column)
-        layout.kept[f"outcome{n}"] = f"flag(outcome{n})"
-        layout.rules.append(Rule(f"{name} not 0 or 1", f"flag(outcome{n}) IS NULL", f"outcome{n}"))
-    for n, column in enumerate(contexts.values()):
-        layout.fields[f"context{n}"] = table.text(column)
-        layout.kept[f"context{n}"] = f"coalesce(nfc_normalize(context{n}), '')"
-    layout.kept["group_id"] = "NULL::VARCHAR"  # Until the file gives one.
-    has_times = load_log(table, layout)
-    reading.rows("DROP TABLE raw")
+    has_times = load_log(table, _layout(table, request, position, outcomes, contexts))
     if request is None and not has_times:
         need_column(table, roles.REQUEST)
 
     _complete(table, len(contexts))
     # A list that is logged when shown, and again when clicked, was clicked.
     best = "".join(f"outcome{n} DESC, " for n in range(len(outcomes)))
-    drop_duplicates(reading, table.kind, "group_id, user_id, item_id, position", f"{best} row")
+    drop_duplicates(reading, table.kind, "group_id, user_id, item_id, position", f"{best} rowid")
     tally(table, table.kind)
     reading.columns[table.kind] |= outcomes | contexts
     if unused := [c for c in table.columns if c and c not in reading.columns[table.kind].values()]:
@@ -81,14 +69,34 @@ def read_impressions(table: Table) -> Impressions:
 def clicks_as_events(table: Table) -> None:
     reading = table.reading
     clicks = reading.value(
-        "CREATE TABLE events AS SELECT row, user_id, item_id, time FROM impressions "
-        "WHERE outcome0 = 1"
+        "CREATE TABLE events AS SELECT user_id, item_id, time FROM impressions "
+        "WHERE outcome0 = 1 ORDER BY rowid"
     )
     if not clicks:
         raise InputError(f"{table.name} has no clicks to serve as events. Give an event log too.")
     reading.note("events", "With no event log, the clicks of the impressions are the events.")
     drop_duplicates(reading, "events", "user_id, item_id, time")
     tally(table, "events")
+
+
+def _layout(
+    table: Table,
+    request: str | None,
+    position: str,
+    outcomes: dict[str, str],
+    contexts: dict[str, str],
+) -> Layout:
+    fields = {"group_id": table.text(request), "place": table.text(position)}
+    fields["position"] = f"number({fields['place']})"
+    whole = "position BETWEEN 0 AND 1e6 AND position % 1 = 0"
+    rules = [Rule("unreadable position", f"({whole}) IS NOT TRUE", "place")]
+    for n, (name, column) in enumerate(outcomes.items()):
+        fields[f"answer{n}"] = table.text(column)
+        fields[f"outcome{n}"] = f"flag({table.text(column)})"
+        rules.append(Rule(f"{name} not 0 or 1", f"outcome{n} IS NULL", f"answer{n}"))
+    for n, column in enumerate(contexts.values()):
+        fields[f"context{n}"] = f"coalesce(nfc_normalize({table.text(column)}), '')"
+    return Layout(request, fields, rules)
 
 
 def _chosen(table: Table, setting: str, usual: str) -> dict[str, str]:

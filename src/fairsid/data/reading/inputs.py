@@ -103,7 +103,7 @@ def _summarize(
     reading: Reading, has_times: bool, catalogue: Catalogue, shown: Impressions | None
 ) -> ReadingSummary:
     [(count, first, last)] = reading.rows("SELECT count(*), min(time), max(time) FROM events")
-    sample = reading.rows("SELECT user_id, item_id, time FROM events ORDER BY time, row LIMIT 5")
+    sample = reading.rows("SELECT user_id, item_id, time FROM events ORDER BY time, rowid LIMIT 5")
     top = reading.rows(
         f"SELECT item_id, {catalogue.sql(catalogue.title)}, n "
         "FROM events_items LEFT JOIN items USING (item_id) ORDER BY n DESC, item_id LIMIT 10"

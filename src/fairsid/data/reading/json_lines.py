@@ -15,10 +15,10 @@ _RECORDS_SEARCHED_FOR_KEYS = 100_000
 
 
 class JsonTable(Table):
-    def load(self, target: str, selection: str) -> None:
+    def load(self, target: str, *selections: str) -> None:
         # DuckDB gives a line that is not a record as a row of nulls.
         empty = f"coalesce({', '.join(positional(len(self.columns)))}) IS NULL"
-        super().load(target, f"{selection}, {empty} AS malformed")
+        super().load(target, f"{selections[0]}, {empty} AS malformed", *selections[1:])
         [(self.malformed, row)] = self.reading.rows(
             f"SELECT count(*), min(rowid) FROM {target} WHERE malformed"
         )

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 
 from fairsid.data.reading.columns import find_column, need_column
+from fairsid.data.reading.dates import other_times
 from fairsid.data.reading.ids import PLACEHOLDERS, drop_non_data, exact_id
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.roles import ITEM, SESSION, USER
-from fairsid.data.reading.rules import Rule, drop_by_verdict
+from fairsid.data.reading.rules import Rule, apply_rules
 from fairsid.data.reading.table import Table
-from fairsid.data.reading.times import VALID_TIMES, read_times, time_text
+from fairsid.data.reading.times import time_selections, time_text
 from fairsid.errors import InputError
 
 
@@ -18,59 +19,63 @@ class Layout:
 
     group: str | None  # The column whose rows share a time: the order, or the request.
     fields: dict[str, str] = field(default_factory=dict)  # Further SQL to load, by name.
-    kept: dict[str, str] = field(default_factory=dict)  # SQL over the fields to keep, by name.
     rules: list[Rule] = field(default_factory=list)
 
 
 def load_log(table: Table, layout: Layout) -> bool:
     """Make a table named after the kind, and say whether its times are real.
 
-    Its columns are row, user_id, item_id, time, those that the layout keeps, and any group_id.
-    The table `raw` is left behind, and its rowid is `row`.
+    Its columns are user_id, item_id, time, any group_id, and the layout's fields. Its rowid
+    follows the order of the file. A clean log is written once and never copied.
     """
-    reading, settings = table.reading, table.reading.settings
+    reading, log = table.reading, table.kind
     names = _id_columns(table, layout.group)
-    time = time_text(table)
-    fields = {role: table.text(name) for role, name in names.items() if name} | layout.fields
-    fields["time"] = time or table.text(None)
-    table.load("raw", ", ".join(f"{sql} AS {name}" for name, sql in fields.items()))
-    drop_non_data(table, "raw", {k: name for k in ("user_id", "item_id") if (name := names[k])})
+    written = time_text(table)
+    fields = layout.fields | {role: table.text(name) for role, name in names.items() if name}
+    fields["written"] = written or table.text(None)
+    steps = time_selections(table, written) if written else ["*, NULL::BIGINT AS time"]
+    table.load(log, ", ".join(f"{sql} AS {name}" for name, sql in fields.items()), *steps)
+    drop_non_data(table, log, {k: name for k in ("user_id", "item_id") if (name := names[k])})
+    reading.rows(
+        f"DELETE FROM {log} WHERE coalesce(user_id, item_id, written) ISNULL AND time ISNULL"
+    )
 
-    ids = {role: exact_id(table, "raw", role, name) for role, name in names.items()}
-    user = ids["user_id"]
-    kept = layout.kept | ({"group_id": ids["group_id"]} if layout.group else {})
-    if settings.guest_ids:
-        user = f"CASE WHEN {user} NOT IN {literals(settings.guest_ids)} THEN {user} END"
-    if settings.guests_as_sessions:
-        user = f"coalesce({user}, 'guest:' || coalesce({ids['session_id']}, {ids['group_id']}))"
+    _rewrite(table, _final_ids(table, names) | {"time": other_times(table) if written else "rowid"})
+    ignored = reading.settings.ignore_items
     rules = [
         Rule("no user", "user_id IS NULL"),
-        Rule("ignored item", f"item_id IN {literals(settings.ignore_items)}"),
+        Rule("ignored item", f"item_id IN {literals(ignored)}" if ignored else "false"),
         *layout.rules,
         Rule("no item", "item_id IS NULL", "item_id"),
-        Rule("no time", f"{time is not None} AND time IS NULL", "time"),
-        Rule("unreadable time", f"(ms {VALID_TIMES}) IS NOT TRUE", "time"),
+        Rule("no time", "time IS NULL AND written IS NULL", "written"),
+        Rule("unreadable time", "time IS NULL", "written"),
     ]
-    verdicts = " ".join(f"WHEN {rule.condition} THEN {n}" for n, rule in enumerate(rules))
-    others = "".join(f", {sql} AS {name}" for name, sql in kept.items())
-    reading.rows(
-        f"""CREATE TABLE {table.kind} AS
-        SELECT row, user_id, item_id, {"ms" if time else "row"} AS time {others},
-            (CASE {verdicts} END)::TINYINT AS verdict
-        FROM (
-            SELECT * REPLACE ({user} AS user_id, {ids["item_id"]} AS item_id),
-                rowid AS row, {read_times(table, "raw") if time else "0 AS ms"}
-            FROM raw WHERE coalesce(user_id, item_id, time) IS NOT NULL)"""
-    )
-    drop_by_verdict(table, rules)
+    apply_rules(table, rules)
     if layout.group:
         _share_times(table)
-    if time is None:
-        reading.rows(
-            f"CREATE OR REPLACE TABLE {table.kind} AS SELECT * REPLACE "
-            f"(dense_rank() OVER (ORDER BY time) - 1 AS time) FROM {table.kind}"
+    if written is None:
+        _rewrite(table, {"time": "dense_rank() OVER (ORDER BY time) - 1"})
+    return written is not None
+
+
+def _final_ids(table: Table, names: dict[str, str | None]) -> dict[str, str]:
+    settings = table.reading.settings
+    ids = {role: exact_id(table, table.kind, role, name) for role, name in names.items() if name}
+    user = ids["user_id"]
+    if settings.guest_ids:
+        user = f"CASE WHEN {user} NOT IN {literals(settings.guest_ids)} THEN {user} END"
+    visits = [ids[role] for role in ("session_id", "group_id") if role in ids]
+    if settings.guests_as_sessions and visits:
+        user = f"coalesce({user}, 'guest:' || coalesce({', '.join(visits)}))"
+    return ids | {"user_id": user}
+
+
+def _rewrite(table: Table, columns: dict[str, str]) -> None:
+    if changes := [f"{sql} AS {name}" for name, sql in columns.items() if sql != name]:
+        table.reading.rows(
+            f"CREATE OR REPLACE TABLE {table.kind} AS SELECT * REPLACE ({', '.join(changes)}) "
+            f"FROM {table.kind} ORDER BY rowid"
         )
-    return time is not None
 
 
 def _id_columns(table: Table, group: str | None) -> dict[str, str | None]:

@@ -14,7 +14,10 @@ from fairsid.data.reading.settings import DataSettings
 from fairsid.errors import FairsidError, InputError
 
 _MACROS = r"""
-CREATE MACRO cell(x) AS nullif(trim(x::VARCHAR), '');
+-- Trimming costs as much as parsing the file, so ASCII text with no space is spared it.
+CREATE MACRO cell(x) AS CASE
+    WHEN contains(x::VARCHAR, ' ') OR strlen(x::VARCHAR) <> length(x::VARCHAR) OR x::VARCHAR = ''
+    THEN nullif(trim(x::VARCHAR), '') ELSE x::VARCHAR END;
 -- Also 4,5 and the accountants' negatives, (2) and 2-.
 CREATE MACRO number(x) AS coalesce(
     try_cast(x AS DOUBLE),
@@ -37,7 +40,7 @@ class Reading:
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    time_format_used: bool = False
+    time_format_users: set[str] = field(default_factory=set)  # The logs that it fits.
 
     def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
         return self.db.execute(query, values).fetchall()
@@ -75,6 +78,7 @@ def start_reading(settings: DataSettings) -> Iterator[Reading]:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
+            "checkpoint_threshold": "1000TB",  # A checkpoint may renumber the rows.
             "temp_directory": scratch,
         }
         with duckdb.connect(config=config) as db:

@@ -11,7 +11,7 @@ _ROBOT_MEDIANS = 100
 _NO_USER = literals([*PLACEHOLDERS, "guest", "anonymous"])
 
 
-def drop_duplicates(reading: Reading, kind: str, key: str, preference: str = "row") -> None:
+def drop_duplicates(reading: Reading, kind: str, key: str, preference: str = "rowid") -> None:
     """Of the rows that agree on `key`, keep the first by `preference`."""
     # Sorting hashes is several times faster than grouping rows, and leaves few to compare.
     hashes = np.empty(reading.value(f"SELECT count(*) FROM {kind}"), np.uint64)

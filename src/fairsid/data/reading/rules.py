@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fairsid.data.reading.reading import quoted
+from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
@@ -16,17 +16,25 @@ class Rule:
     unreadable: str | None = None  # The field at fault, if the row is broken and not unwanted.
 
 
-def drop_by_verdict(table: Table, rules: list[Rule]) -> None:
-    """The log's column `verdict` is the index of the rule that drops each row, or NULL."""
+def apply_rules(table: Table, rules: list[Rule]) -> None:
     reading, kind = table.reading, table.kind
-    counts = dict(reading.rows(f"SELECT verdict, count(*) FROM {kind} GROUP BY 1 ORDER BY 1"))
-    readable = counts.pop(None, 0)
-    broken = [verdict for verdict in counts if rules[verdict].unreadable]
+    verdict = (
+        f"CASE {' '.join(f'WHEN {rule.condition} THEN {n}' for n, rule in enumerate(rules))} END"
+    )
+    unwanted = " OR ".join(f"({rule.condition})" for rule in rules)
+    counts = dict(
+        reading.rows(
+            f"SELECT {verdict}, count(*) FROM {kind} WHERE {unwanted} GROUP BY 1 ORDER BY 1"
+        )
+    )
+    readable = reading.value(f"SELECT count(*) FROM {kind}") - sum(counts.values())
+    broken = [n for n in counts if rules[n].unreadable]
     unreadable = {"malformed row": table.malformed} | {rules[n].reason: counts[n] for n in broken}
     if complaint := reading.too_many(unreadable, readable):
         example = table.first_malformed
         if broken and max(counts[n] for n in broken) > table.malformed:
-            example = _example(table, max(broken, key=counts.__getitem__), rules)
+            worst = max(broken, key=counts.__getitem__)
+            example = _example(table, rules[worst], f"{verdict} = {worst}")
         raise InputError(f"{example}\n{complaint}")
     dropped = {rules[n].reason: count for n, count in counts.items()} | unreadable
     if not readable:
@@ -38,21 +46,23 @@ def drop_by_verdict(table: Table, rules: list[Rule]) -> None:
         )
     for reason, count in dropped.items():
         reading.drop(kind, reason, count)
-    if reading.settings.ignore_items:
-        seen = set(reading.rows(f"SELECT DISTINCT item_id FROM {kind} WHERE verdict IS NOT NULL"))
-        if absent := [item for item in reading.settings.ignore_items if (item,) not in seen]:
-            reading.note(
-                kind, f"No row has the item {quoted(absent)}, which data.ignore_items names."
-            )
-    reading.rows(f"DELETE FROM {kind} WHERE verdict IS NOT NULL")
+    ignored = reading.settings.ignore_items
+    seen = (
+        reading.rows(f"SELECT DISTINCT item_id FROM {kind} WHERE item_id IN {literals(ignored)}")
+        if ignored
+        else []
+    )
+    if absent := [item for item in ignored if (item,) not in seen]:
+        reading.note(kind, f"No row has the item {quoted(absent)}, which data.ignore_items names.")
+    if counts:
+        reading.rows(f"DELETE FROM {kind} WHERE {unwanted}")
 
 
-def _example(table: Table, verdict: int, rules: list[Rule]) -> str:
-    rule = rules[verdict]
-    [(row, value, other)] = table.reading.rows(
-        f"SELECT rowid, {rule.unreadable}, coalesce(time, user_id) FROM raw "
-        f"WHERE rowid = (SELECT min(row) FROM {table.kind} WHERE verdict = {verdict})"
+def _example(table: Table, rule: Rule, condition: str) -> str:
+    [(row, value, user)] = table.reading.rows(
+        f"SELECT rowid, {rule.unreadable}, user_id FROM {table.kind} WHERE {condition} "
+        "ORDER BY rowid LIMIT 1"
     )
     shown = "" if value is None else f" {quoted([value])}"
-    hint = " Set data.time_format to its pattern." if value and rule.unreadable == "time" else ""
-    return f"{table.locate(row, value or other)}: {rule.reason}{shown}.{hint}"
+    hint = " Set data.time_format to its pattern." if value and rule.unreadable == "written" else ""
+    return f"{table.locate(row, value or user)}: {rule.reason}{shown}.{hint}"

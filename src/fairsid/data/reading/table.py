@@ -53,20 +53,23 @@ class Table:
             return f"cell(to_json({self.raw(column)}) ->> '$')"
         return f"cell({self.raw(column)})"
 
-    def peek(self, column: str) -> str:
-        """An early value of the column."""
-        values = f"SELECT {self.text(column)} AS x FROM {self.scan} LIMIT 100"
+    def peek(self, sql: str, count: int) -> list[str]:
+        """The first values of a column of text, without loading the table."""
+        values = f"SELECT cell({sql}) AS x FROM {self.scan} LIMIT {100 * count}"
         try:
-            return self.reading.value(f"FROM ({values}) WHERE x IS NOT NULL LIMIT 1") or ""
+            return [
+                x for (x,) in self.reading.rows(f"FROM ({values}) WHERE x NOTNULL LIMIT {count}")
+            ]
         except duckdb.Error:
-            return ""  # `load` will meet the same fault, and explain it.
+            return []  # `load` will meet the same fault, and explain it.
 
-    def load(self, target: str, selection: str) -> None:
-        """Make a table whose rowid follows the order of the file."""
+    def load(self, target: str, *selections: str) -> None:
+        """Make a table whose rowid follows the file's order. Each selection reads the last."""
+        query = self.scan
+        for selection in selections:
+            query = f"(SELECT {selection} FROM {query})"
         try:
-            self.reading.rows(
-                f"CREATE OR REPLACE TABLE {target} AS SELECT {selection} FROM {self.scan}"
-            )
+            self.reading.rows(f"CREATE OR REPLACE TABLE {target} AS {query}")
         except duckdb.Error as error:
             raise unreadable(self.reading, self.name, error) from None
 

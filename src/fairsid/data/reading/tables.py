@@ -52,7 +52,7 @@ def items_table(reading: Reading, catalogue: Catalogue, has_impressions: bool) -
 
 
 def _in_time_order(reading: Reading, log: str, columns: list[str]) -> pa.Table:
-    query = f"SELECT {', '.join(columns)} FROM {log} ORDER BY time, row"
+    query = f"SELECT {', '.join(columns)} FROM {log} ORDER BY time, rowid"
     return reading.db.sql(query).to_arrow_table()
 
 

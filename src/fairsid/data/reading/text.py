@@ -21,6 +21,7 @@ class Text:
     path: Path
     sample: bytes = b""  # The first block that is not ASCII: no other shows the encoding.
     has_carriage_returns: bool = False
+    has_spaces: bool = False
     has_quotes: bool = False
     has_escaped_quotes: bool = False
     long_line_at: int | None = None  # Byte offset.
@@ -47,6 +48,7 @@ def survey(path: Path) -> Text:
         while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES + 1):
             text.sample = text.sample or (b"" if block.isascii() else block)
             text.has_carriage_returns |= b"\r" in block
+            text.has_spaces |= b" " in block
             text.has_quotes |= b'"' in block
             text.has_escaped_quotes |= b"\\" in block and b'\\"' in block
             last_line = len(block) - 1 - block.rfind(b"\n", 0, -1)

@@ -28,7 +28,7 @@ def refuse_unused_settings(reading: Reading) -> None:
                 raise InputError(
                     f"data.{role.setting} has no effect with these files and settings. Remove it."
                 )
-    if settings.time_format is not None and not reading.time_format_used:
+    if settings.time_format is not None and not reading.time_format_users:
         raise InputError(
             f'data.time_format is "{settings.time_format}", and no time is written that way.\n'
             "Correct it, or remove it."
