@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 from pydantic import ValidationError
 
+from fairsid.data.reading.inputs import read_histories
 from fairsid.data.reading.settings import DataSettings
 
 ORDERS = """InvoiceNo,StockCode,Description,Quantity,InvoiceDate,CustomerID
@@ -151,3 +152,17 @@ def test_a_column_or_setting_in_doubt_is_refused(refusal, events, settings, caus
 def test_a_number_is_not_taken_for_an_id_or_a_name(settings):
     with pytest.raises(ValidationError, match="quotes"):
         DataSettings(**settings)
+
+
+def test_a_further_file_takes_only_the_settings_that_it_can_use(rows):
+    settings = DataSettings(
+        user_column="Kunde",
+        title_column="Name",
+        min_rating=4,
+        event_types=["buy"],
+        guests_as_sessions=True,
+        time_format="%d/%m/%Y",
+        ignore_items=["POST"],
+    )
+    histories = pa.table({"user_id": ["u", "u"], "item_id": ["POST", "a"]})
+    assert rows(read_histories(histories, settings)) == [("u", "a", 0)]

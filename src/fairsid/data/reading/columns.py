@@ -70,7 +70,8 @@ def find_column(table: Table, role: Role, among: list[str] | None = None) -> str
         return None
     # The two logs share their settings, and only one of them may need this one.
     shared = table.kind == "impressions" and role.name in reading.columns.get("events", {})
-    if name is not None and (not shared or matching(table.columns, re.escape(fold(name)))):
+    binding = reading.strict and not shared
+    if name is not None and (binding or matching(table.columns, re.escape(fold(name)))):
         column = named_column(table, role.setting, name)
     elif found := next(filter(None, (matching(among, s) for s in role.spellings)), None):
         column = _only(table, role.setting, found)

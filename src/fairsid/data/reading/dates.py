@@ -57,7 +57,7 @@ def other_times(table: Table) -> str:
         f"FROM {log} WHERE written IS NOT NULL GROUP BY written"
     )
     # Where the user's pattern reads some dates, the rest may not be read another way.
-    patterns = _CERTAIN + ([] if log in reading.time_format_users else _settle_order(table))
+    patterns = ([] if log in reading.time_format_users else _settle_order(table)) + _CERTAIN
     parsed = (
         f"CASE WHEN regexp_matches(plain, '^\\d{{4}}') THEN {_parse('plain', _YEAR_FIRST)} "
         f"ELSE {_parse('plain', patterns)} END"

@@ -45,7 +45,7 @@ def read_events(table: Table, describe_items: bool) -> tuple[bool, Table | None]
 
 def _choose_types(table: Table, layout: Layout) -> None:
     wanted = table.reading.settings.event_types
-    column = (need_column if wanted else find_column)(table, roles.TYPE)
+    column = (need_column if wanted and table.reading.strict else find_column)(table, roles.TYPE)
     if column is None:
         return
     layout.fields["type"] = table.text(column)
@@ -81,6 +81,8 @@ def _choose_ratings(table: Table, layout: Layout) -> None:
     if least is None:
         return
     column = find_column(table, roles.RATING)
+    if column is None and not table.reading.strict:
+        return
     if column is None:
         raise InputError(
             f"{table.name} has no rating column, which data.min_rating needs.\n"

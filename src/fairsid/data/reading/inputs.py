@@ -4,15 +4,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fairsid.data.reading.catalogue import Catalogue, check_coverage, read_catalogue
-from fairsid.data.reading.cells import clean
 from fairsid.data.reading.events import read_events
 from fairsid.data.reading.impressions import Impressions, clicks_as_events, read_impressions
+from fairsid.data.reading.overview import summarize
 from fairsid.data.reading.reading import Reading, start_reading
 from fairsid.data.reading.settings import DataSettings
 from fairsid.data.reading.sources import Source as Source
 from fairsid.data.reading.sources import open_table
-from fairsid.data.reading.summary import ReadingSummary, SampleEvent, TopItem
-from fairsid.data.reading.times import iso
+from fairsid.data.reading.summary import ReadingSummary
 from fairsid.data.reading.unused import refuse_unused_settings
 from fairsid.errors import InputError
 
@@ -66,6 +65,16 @@ def summarize_inputs(
         return _read(reading, events, items, impressions)[0]
 
 
+def read_histories(source: "Source", settings: DataSettings) -> "pa.Table":
+    """The events of a further file, read with those of a workspace's settings that it can use."""
+    from fairsid.data.reading.tables import events_table
+
+    with start_reading(settings) as reading:
+        reading.strict = False
+        read_events(open_table(reading, "events", source), describe_items=False)
+        return events_table(reading)
+
+
 def _read(
     reading: Reading, events: "Source | None", items: "Source | None", impressions: "Source | None"
 ) -> tuple[ReadingSummary, Catalogue, Impressions | None]:
@@ -96,35 +105,4 @@ def _read(
         catalogue = read_catalogue(listing)
         check_coverage(listing)
     refuse_unused_settings(reading)
-    return _summarize(reading, has_times, catalogue, shown), catalogue, shown
-
-
-def _summarize(
-    reading: Reading, has_times: bool, catalogue: Catalogue, shown: Impressions | None
-) -> ReadingSummary:
-    [(count, first, last)] = reading.rows("SELECT count(*), min(time), max(time) FROM events")
-    sample = reading.rows("SELECT user_id, item_id, time FROM events ORDER BY time, rowid LIMIT 5")
-    top = reading.rows(
-        f"SELECT item_id, {catalogue.sql(catalogue.title)}, n "
-        "FROM events_items LEFT JOIN items USING (item_id) ORDER BY n DESC, item_id LIMIT 10"
-    )
-    return ReadingSummary(
-        events=count,
-        users=reading.value("SELECT count(*) FROM events_users"),
-        items=reading.value("SELECT count(*) FROM events_items"),
-        has_times=has_times,
-        first_time=iso(first) if has_times else None,
-        last_time=iso(last) if has_times else None,
-        sample=[
-            SampleEvent(user_id=user, item_id=item, timestamp=iso(time) if has_times else None)
-            for user, item, time in sample
-        ],
-        top_items=[TopItem(item_id=item, title=clean(title), events=n) for item, title, n in top],
-        catalogue_items=reading.value("SELECT count(*) FROM items"),
-        impressions=reading.value("SELECT count(*) FROM impressions") if shown else 0,
-        outcomes=shown.outcomes if shown else [],
-        contexts=shown.contexts if shown else [],
-        columns=reading.columns,
-        dropped=reading.dropped,
-        notes=reading.notes,
-    )
+    return summarize(reading, has_times, catalogue, shown), catalogue, shown

@@ -87,7 +87,7 @@ def _id_columns(table: Table, group: str | None) -> dict[str, str | None]:
         user = session or (group if table.kind == "events" else None) or need_column(table, USER)
         reading.columns[table.kind]["user_id"] = user
         reading.note(table.kind, f'There is no user column, so each "{user}" stands for a user.')
-    elif settings.guests_as_sessions and not (session or group):
+    elif settings.guests_as_sessions and reading.strict and not (session or group):
         raise InputError(
             f"{table.name} has no session or order column, which data.guests_as_sessions needs.\n"
             f"Set data.session_column to one of {quoted(table.columns, 30)}."

@@ -37,6 +37,7 @@ class Reading:
     settings: DataSettings
     db: duckdb.DuckDBPyConnection
     scratch: Path
+    strict: bool = True  # False when the settings were written for other files.
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
