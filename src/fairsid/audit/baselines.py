@@ -1,4 +1,4 @@
-"""Simple recommenders that a model has to beat, on the same requests and the same rule on repeats."""
+"""Simple recommenders that a model has to beat, under the same rule on seen items."""
 
 from collections.abc import Callable
 

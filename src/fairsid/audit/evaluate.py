@@ -6,10 +6,11 @@ from fairsid.audit import metrics
 from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.bootstrap import compare
 from fairsid.audit.metrics import K, gini
-from fairsid.audit.results import Audit, CalibrationQuality, DataFindings, ListQuality, TokenUse
+from fairsid.audit.results import Audit, CalibrationQuality, ListQuality, TokenUse
 from fairsid.calibration.examples import held_out_examples
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part, Requests
+from fairsid.data.findings import DataFindings
 from fairsid.model.replay import replay
 from fairsid.model.scorer import Scorer
 from fairsid.ragged import Array

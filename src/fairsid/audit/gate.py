@@ -26,7 +26,7 @@ class GateSettings(Settings):
 def against_champion(
     candidate: Recommender, champion: Recommender, dataset: Dataset
 ) -> Comparison | None:
-    """Both on a snapshot of this dataset. None if the champion may have trained on every request."""
+    """Both on a snapshot of this dataset. None if the champion may have seen every answer."""
     requests, trained_on = dataset.requests(Part.TEST), champion.bundle.facts.data
     if trained_on.hashes["training_events"] != dataset.facts.hashes["training_events"]:
         requests = requests[requests.time > trained_on.newest_training_time]

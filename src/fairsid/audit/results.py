@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from fairsid.data.checks import CheckResult
-from fairsid.data.reading.summary import ReadingSummary
+from fairsid.data.findings import DataFindings
+from fairsid.serving.bundle import AUDIT
 
 
 class ListQuality(BaseModel):
@@ -57,11 +57,6 @@ class CalibrationQuality(BaseModel):
     reliability: list[tuple[float, float]]  # Mean prediction and mean outcome.
 
 
-class DataFindings(BaseModel):
-    reading: ReadingSummary
-    checks: list[CheckResult]
-
-
 class Audit(BaseModel):
     requests: int
     users: int
@@ -86,12 +81,9 @@ class Audit(BaseModel):
             **self.calibration.model_dump(include={"log_loss", "ece", "observed_over_expected"}),
         }
 
-    def save(self, bundle: Path) -> None:
-        (bundle / "audit.json").write_text(self.model_dump_json(indent=2), "utf-8")
-
     @classmethod
     def load(cls, bundle: Path) -> Self:
-        return cls.model_validate_json((bundle / "audit.json").read_bytes())
+        return cls.model_validate_json((bundle / AUDIT).read_bytes())
 
 
 class Verdict(BaseModel):

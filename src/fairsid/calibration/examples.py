@@ -18,7 +18,7 @@ MAX_REQUESTS = 12_000
 def held_out_examples(
     scorer: Scorer, dataset: Dataset, part: Part, depth: int
 ) -> tuple[Scored, Array]:
-    """With impressions, those of this part. Else this part's lists, `depth` long, and their hits."""
+    """This part's impressions if there are any, else its lists, `depth` long, and their hits."""
     if dataset.impressions is None:
         batches = _from_lists(scorer, dataset, part, depth)
     else:

@@ -65,6 +65,6 @@ def fit_layer(
 def _curves(
     draws: Tensor, prior: tuple[float, float, float], shrinkage: float
 ) -> tuple[Tensor, Tensor]:
-    """Heights [curves] and slopes [curves, buckets] from values that are standard normal a priori."""
+    """Heights [curves] and slopes [curves, buckets] from draws with a standard normal prior."""
     height, slope, wiggle = (deviation / shrinkage**0.5 for deviation in prior)
     return height * draws[:, 0], slope * draws[:, 1:2] + wiggle * draws[:, 2:]

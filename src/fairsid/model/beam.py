@@ -23,7 +23,7 @@ def beam_search(
     nodes, log_probs = torch.zeros_like(rows), query.states.new_zeros(len(query), 1)
 
     for depth, level in enumerate(tree.levels):
-        step = head.token_log_probs(contexts, depth, scorer.offsets[depth][nodes])
+        step = head.token_log_probs(contexts, depth, scorer.model.offsets[depth][nodes])
         totals = (log_probs[..., None] + step).flatten(1)
         children = level.children[nodes].flatten(1).clamp(min=0)
         admitted = filters.admit_any(rows, level.start[children], level.size[children])
@@ -35,7 +35,7 @@ def beam_search(
         contexts = head.extend(contexts[rows, beams], depth, tokens)
 
     alive = (log_probs > -torch.inf).nonzero(as_tuple=True)
-    beam, items, within = head.item_log_probs(contexts[alive], nodes[alive], tree, scorer.table)
+    beam, items, within = head.item_log_probs(contexts[alive], nodes[alive], tree, scorer.units)
     item_rows = alive[0].index_select(0, beam)
     scores = scorer.score(query, item_rows, items, log_probs[alive].index_select(0, beam) + within)
     scores = scores.masked_fill(~filters.admit(item_rows, items), -torch.inf)

@@ -12,7 +12,7 @@ PAIRS_PER_BATCH = 2**21
 def exact_batch_size(scorer: Scorer) -> int:
     leaves = len(scorer.model.tree.levels[-1].size)
     # A leaf holds a context vector, so it costs many times what an item does.
-    return max(1, PAIRS_PER_BATCH // (len(scorer.table) + 16 * leaves))
+    return max(1, PAIRS_PER_BATCH // (len(scorer.units) + 16 * leaves))
 
 
 @torch.no_grad()
@@ -21,11 +21,11 @@ def id_log_probs(scorer: Scorer, query: Query) -> Tensor:
     head, tree = scorer.model.head, scorer.model.tree
     contexts, log_probs = query.states[:, None], query.states.new_zeros(len(query), 1)
     for depth, level in enumerate(tree.levels):
-        step = head.token_log_probs(contexts, depth, scorer.offsets[depth])
+        step = head.token_log_probs(contexts, depth, scorer.model.offsets[depth])
         log_probs = log_probs[:, level.parent] + step[:, level.parent, level.token]
         contexts = head.extend(contexts[:, level.parent], depth, level.token)
     leaves = torch.arange(log_probs.shape[1], device=log_probs.device).repeat(len(query))
-    leaf, _, within = head.item_log_probs(contexts.flatten(0, 1), leaves, tree, scorer.table)
+    leaf, _, within = head.item_log_probs(contexts.flatten(0, 1), leaves, tree, scorer.units)
     return (log_probs.flatten().index_select(0, leaf) + within).view(len(query), -1)[:, tree.place]
 
 

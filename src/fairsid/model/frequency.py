@@ -10,19 +10,18 @@ from fairsid.model.network import GenerativeModel
 Frequencies = Literal["item", "prefix", "token"]
 
 
-def frequency_terms(model: GenerativeModel, kind: Frequencies) -> tuple[list[Tensor], Tensor]:
-    """What to subtract at strength 1: from each generated level's logits, and from item scores.
+def frequency_penalty(model: GenerativeModel, kind: Frequencies) -> Tensor:
+    """[items] what strength 1 subtracts from each item's score.
 
-    `token` is the paper's: `l / L * log(f + 1)`, with f a token's training events anywhere at its
-    level. `prefix` counts them under the prefix only. `item` takes `log(f + 1)` of the item itself.
+    `item` is `log(f + 1)` of the item's training events. The others sum `l / L * log(f + 1)` over
+    the generated levels, with f the events of the item's token: anywhere at its level (`token`,
+    as in the paper), or under its prefix only (`prefix`).
     """
-    counts = model.items.counts.float()
-    terms = [torch.zeros_like(offsets) for offsets in model.offsets]
+    counts, levels = model.items.counts.float(), model.tree.levels
     if kind == "item":
-        return terms, counts.log1p()
-    for depth, (level, term) in enumerate(zip(model.tree.levels, terms, strict=True), 1):
-        term[level.parent, level.token] = level.total(counts)
-        if kind == "token":
-            term[:] = term.sum(0)
-        term.log1p_().mul_(depth / len(terms))
-    return terms, torch.zeros_like(counts)
+        return counts.log1p()
+    penalty = torch.zeros_like(counts)
+    for depth, level in enumerate(levels, 1):
+        group = level.node_of if kind == "prefix" else level.token[level.node_of]
+        penalty += depth / len(levels) * group.bincount(counts)[group].log1p()
+    return penalty

@@ -2,9 +2,13 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding, normalize
 
 from fairsid.model.pairs import pair_dots, row_log_softmax
 from fairsid.tokenizer.tree import IdTree, Level
+
+# Every logit is a cosine over this. Bounded logits overfit less than free dot products.
+TEMPERATURE = 0.07
 
 
 class IdHead(nn.Module):
@@ -20,20 +24,23 @@ class IdHead(nn.Module):
         self.outputs = nn.Parameter(torch.randn(generated, tokens, width) * 0.02)
 
     def extend(self, contexts: Tensor, level: int, tokens: Tensor) -> Tensor:
-        return contexts + nn.functional.embedding(tokens, self.prefixes[level])
+        return contexts + embedding(tokens, self.prefixes[level])
 
     def token_log_probs(self, contexts: Tensor, level: int, offsets: Tensor) -> Tensor:
         """[..., tokens]. `offsets` is added to the logits, and is -inf for invalid tokens."""
-        logits = (contexts + self.steps[level](contexts)) @ self.outputs[level].T
+        logits = self._queries(contexts, level) @ normalize(self.outputs[level]).T
         return (logits.float() + offsets).log_softmax(-1)
 
     def item_log_probs(
-        self, contexts: Tensor, leaves: Tensor, tree: IdTree, table: Tensor
+        self, contexts: Tensor, leaves: Tensor, tree: IdTree, units: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """A softmax over the items under each leaf, as pairs: index into `leaves`, item, value."""
         group, items = tree.items_under(leaves)
-        logits = pair_dots(contexts + self.steps[-1](contexts), table, group, items)
+        logits = pair_dots(self._queries(contexts, -1), units, group, items)
         return group, items, row_log_softmax(logits, group, len(leaves))
+
+    def _queries(self, contexts: Tensor, step: int) -> Tensor:
+        return normalize(contexts + self.steps[step](contexts), dim=-1) / TEMPERATURE
 
 
 def token_offsets(level: Level, origins: Tensor) -> Tensor:

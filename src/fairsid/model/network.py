@@ -9,13 +9,12 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, normalize
 
 from fairsid.model.backbone import CausalTransformer
-from fairsid.model.head import IdHead, token_offsets
+from fairsid.model.head import TEMPERATURE, IdHead, token_offsets
 from fairsid.settings import Settings
 from fairsid.tensor_files import load_tensors, save_tensors
 from fairsid.tokenizer.tokenizer import CodedItems
 from fairsid.tokenizer.tree import IdTree
 
-DENSE_TEMPERATURE = 0.07
 MAX_ITEMS_PER_LEAF = 64
 TOKEN_TABLES = ("token_embeddings", "head.prefixes", "head.outputs")
 
@@ -78,7 +77,7 @@ class GenerativeModel(nn.Module):
 
     def dense_queries(self, states: Tensor) -> Tensor:
         """Their dot product with a unit item vector is the dense logit."""
-        return normalize(self.dense(states).float()) / DENSE_TEMPERATURE
+        return normalize(self.dense(states).float()) / TEMPERATURE
 
     def for_items(self, items: CodedItems, known: Tensor | None = None) -> "GenerativeModel":
         """The same weights on another catalogue, or on the same one rebalanced.

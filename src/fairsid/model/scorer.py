@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
-from fairsid.model.frequency import Frequencies, frequency_terms
+from fairsid.model.frequency import Frequencies, frequency_penalty
 from fairsid.model.item_sets import ItemSets
 from fairsid.model.network import GenerativeModel
 from fairsid.model.pairs import pair_dots
@@ -61,11 +61,7 @@ class Scorer:
         self.model, self.policy = model, policy
         self.table = model.item_table()
         self.units = normalize(self.table)
-        terms, self._item_term = frequency_terms(model, policy.frequencies)
-        self.offsets = [
-            offsets - policy.strength * term
-            for offsets, term in zip(model.offsets, terms, strict=True)
-        ]
+        self._penalty = policy.strength * frequency_penalty(model, policy.frequencies)
         self._set_priors(recent_counts)
 
     def as_of(self, recent_counts: Array) -> Self:
@@ -82,7 +78,7 @@ class Scorer:
             "popular": counts.log1p(),
             "new": (counts == 0).float(),
         }
-        self.priors = self._weigh(self.item_signals) - self.policy.strength * self._item_term
+        self.priors = self._weigh(self.item_signals) - self._penalty
         # By how much the priors change a node's probability, were its items chosen by popularity.
         shifted = (counts + 1) * (self.priors - self.priors.max()).exp().clamp(min=1e-30)
         self.node_priors = [

@@ -78,11 +78,11 @@ def write_lists(tables: Iterable[pa.Table], out: Path | None, as_json: bool) -> 
 
 
 def _read_histories(recommender: Recommender, path: Path) -> tuple[pa.Array, Ragged]:
-    from fairsid.data.reading.inputs import read_inputs
+    from fairsid.data.reading.inputs import read_histories
     from fairsid.data.reading.settings import DataSettings
 
     settings = DataSettings(**recommender.bundle.facts.settings["data"])
-    events = read_inputs(path, None, None, settings).events
+    events = read_histories(path, settings)
     users = events["user_id"].combine_chunks().dictionary_encode()
     items = pc.index_in(events["item_id"], recommender.snapshot.item_ids)
     if items.null_count == len(items):

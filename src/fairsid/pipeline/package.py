@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 def package(workspace: Workspace, version: int) -> str:
     """The tag of a Bento with this version and the current snapshot. It is built if missing."""
     home = workspace.root / "bentos" / "built"
-    with TemporaryDirectory(dir=workspace.scratch) as scratch:
+    with TemporaryDirectory() as scratch:
         staging = Path(scratch)
         _stage(workspace, version, staging)
         files = sorted(path for path in staging.rglob("*") if path.is_file())

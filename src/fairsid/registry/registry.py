@@ -1,4 +1,4 @@
-"""Model versions in MLflow. The bundles themselves, and the champion's pointer, are in the store."""
+"""Model versions in MLflow. The bundles and the champion's pointer are in the store."""
 
 import logging
 from datetime import UTC, datetime

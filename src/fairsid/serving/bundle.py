@@ -1,5 +1,6 @@
 """A bundle: all that a model version is. It holds no user and never changes."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +17,8 @@ from fairsid.model.scorer import Policy
 from fairsid.serving.manifest import seal, verify
 from fairsid.tokenizer.tokenizer import CodedItems, Tokenizer
 from fairsid.tokenizer.vectors import ItemVectors
+
+AUDIT = "audit.json"
 
 
 class BundleFacts(BaseModel):
@@ -37,6 +40,7 @@ class Bundle:
     tokenizer: Tokenizer
     calibrator: Calibrator
     facts: BundleFacts
+    audit: dict[str, Any]
 
     def model_for(self, item_ids: pa.Array, vectors: ItemVectors) -> GenerativeModel:
         """The model on another catalogue. Items that it has not met get their IDs here."""
@@ -59,13 +63,13 @@ class Bundle:
         return self.model.for_items(items, known)
 
     def save(self, folder: Path) -> None:
-        """Files already in the folder, such as the audit, become part of the bundle."""
         folder.mkdir(parents=True, exist_ok=True)
         pq.write_table(pa.table({"item_id": self.item_ids}), folder / "items.parquet")
         self.model.save(folder / "model.safetensors")
         self.tokenizer.save(folder / "tokenizer.safetensors")
         self.calibrator.save(folder / "calibrator.safetensors")
         (folder / "bundle.json").write_text(self.facts.model_dump_json(indent=2), "utf-8")
+        (folder / AUDIT).write_text(json.dumps(self.audit, indent=2))
         seal(folder)
 
     @classmethod
@@ -77,4 +81,5 @@ class Bundle:
             Tokenizer.load(folder / "tokenizer.safetensors"),
             Calibrator.load(folder / "calibrator.safetensors"),
             BundleFacts.load(folder),
+            json.loads((folder / AUDIT).read_bytes()),
         )

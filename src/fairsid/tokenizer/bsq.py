@@ -20,7 +20,7 @@ LEARNING_RATE = 3e-3
 COMMITMENT = 0.25
 ITEMS_PER_CODEWORD = 32
 # Both are relative to the mean squared distance from a residual to its nearest codeword.
-PLAN_ENTROPY, TEMPERATURE = 0.1, 0.1
+PLAN_ENTROPY, TEMPERATURE = 0.05, 0.05
 WARM_UP_SHARE = 0.2
 REANCHOR_EVERY, REANCHOR_UNTIL_SHARE = 20, 0.8
 MIN_COVERAGE = 0.25

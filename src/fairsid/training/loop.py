@@ -8,6 +8,7 @@ from copy import deepcopy
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn.functional import normalize
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from fairsid.data.events import Events
@@ -95,8 +96,9 @@ def recommendation_loss(model: GenerativeModel, batch: Batch, settings: TrainSet
     with mixed_precision(model.device):
         table = model.item_table(settings.item_dropout)
         states = model.backbone(table.index_select(0, batch.inputs), batch.positions)
-        dense = dense_loss(model.dense_queries(states), table, batch.targets, settings.negatives)
-        return id_loss(model, table, states, batch.targets) + dense
+        units = normalize(table)
+        dense = dense_loss(model.dense_queries(states), units, batch.targets, settings.negatives)
+        return id_loss(model, units, states, batch.targets) + dense
 
 
 def _batch_size(targets: int) -> int:

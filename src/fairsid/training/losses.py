@@ -1,13 +1,13 @@
-"""What the two stages minimise."""
+"""What the two stages minimise. `units` is the item table, each row scaled to length 1."""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import nll_loss, normalize
+from torch.nn.functional import nll_loss
 
 from fairsid.model.network import GenerativeModel
 
 
-def id_loss(model: GenerativeModel, table: Tensor, states: Tensor, targets: Tensor) -> Tensor:
+def id_loss(model: GenerativeModel, units: Tensor, states: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy of generating the target: its tokens, then the item among its leaf's."""
     contexts, nodes, loss = states, torch.zeros_like(targets), states.new_zeros(())
     for depth, level in enumerate(model.tree.levels):
@@ -15,15 +15,15 @@ def id_loss(model: GenerativeModel, table: Tensor, states: Tensor, targets: Tens
         nodes = level.node_of[targets]
         loss = loss + nll_loss(log_probs, level.token[nodes])
         contexts = model.head.extend(contexts, depth, level.token[nodes])
-    rows, items, log_probs = model.head.item_log_probs(contexts, nodes, model.tree, table)
+    rows, items, log_probs = model.head.item_log_probs(contexts, nodes, model.tree, units)
     return loss - (log_probs * (items == targets.index_select(0, rows))).sum() / len(targets)
 
 
-def dense_loss(queries: Tensor, table: Tensor, targets: Tensor, negatives: int) -> Tensor:
+def dense_loss(queries: Tensor, units: Tensor, targets: Tensor, negatives: int) -> Tensor:
     """Sampled softmax on cosine similarity, with uniform negatives that the batch shares."""
-    sampled = torch.randperm(len(table), device=table.device)[:negatives]
-    positive = (queries * normalize(table.index_select(0, targets))).sum(1)
-    logits = queries @ normalize(table.index_select(0, sampled)).T
+    sampled = torch.randperm(len(units), device=units.device)[:negatives]
+    positive = (queries * units.index_select(0, targets)).sum(1)
+    logits = queries @ units.index_select(0, sampled).T
     logits = logits.masked_fill(sampled == targets[:, None], -1e4)
     return (torch.logaddexp(logits.float().logsumexp(1), positive) - positive).mean()
 

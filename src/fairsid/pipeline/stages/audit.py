@@ -1,13 +1,14 @@
 """Assemble the bundle, and measure it on the test window."""
 
 import json
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 from fairsid.audit.evaluate import audit
 from fairsid.audit.report import render_report
-from fairsid.audit.results import DataFindings
 from fairsid.calibration.calibrator import Calibrator
+from fairsid.data.findings import DataFindings
 from fairsid.pipeline.stages.calibrate import load_finetuned
 from fairsid.pipeline.workspace import Workspace
 from fairsid.serving.bundle import Bundle, BundleFacts
@@ -30,14 +31,12 @@ def run(workspace: Workspace, output: Path) -> None:
     )
     tokenizer = Tokenizer.load(workspace.output("rebalance") / "tokenizer.safetensors")
     calibrator = Calibrator.load(workspace.output("calibrate") / "calibrator.safetensors")
-    bundle = Bundle(snapshot.item_ids, model, tokenizer, calibrator, facts)
+    bundle = Bundle(snapshot.item_ids, model, tokenizer, calibrator, facts, audit={})
 
     findings = (workspace.output("validate") / "findings.json").read_bytes()
     result = audit(
         Recommender(bundle, snapshot), dataset, DataFindings.model_validate_json(findings)
     )
-    workspace.bundle.mkdir(exist_ok=True)
-    result.save(workspace.bundle)
-    bundle.save(workspace.bundle)
+    replace(bundle, audit=result.model_dump(mode="json")).save(workspace.bundle)
     (output / "report.html").write_text(render_report(result, facts), "utf-8")
     (workspace.root / "metrics.json").write_text(json.dumps(result.metrics(), indent=2) + "\n")

@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
-from fairsid.audit.results import DataFindings
 from fairsid.data.checks import run_checks
+from fairsid.data.findings import DataFindings
 from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import Inputs
 from fairsid.pipeline.sources import read_tracked

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint wheel-test
+
+demo: $(INSTALLED)
+	@test -f demo/params.yaml || $(BIN)/fairsid init demo --sample
+	@$(BIN)/fairsid run -C demo
+	@echo
+	@echo "A shopper of the generated sample shop:"
+	@$(BIN)/fairsid recommend -C demo --user U0007
+	@echo
+	@echo "To serve it:  $(BIN)/fairsid serve -C demo"
+	@echo "Then ask:     curl localhost:3000/recommend -H 'content-type: application/json' -d '{\"user_id\": \"U0007\"}'"
+	@echo "Full report:  $(BIN)/fairsid report -C demo"
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+wheel-test: $(INSTALLED)
+	rm -rf dist
+	$(BIN)/python -m build
+	.ci/try-install dist/*.whl
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fairsid.audit.bootstrap import compare
+from fairsid.audit.gate import GateSettings, against_champion, decide
+from fairsid.data.events import Part
+from fairsid.serving.recommender import Recommender
+
+
+def verdict_for(gain, users):
+    random = np.random.default_rng(0)
+    theirs, noise = random.random(users), random.normal(0, 0.3, users)
+    comparison = compare(
+        "best sellers", theirs + gain + noise - noise.mean(), theirs, np.arange(users)
+    )
+    return decide([comparison], GateSettings())
+
+
+@pytest.mark.parametrize(
+    ("gain", "users", "approved", "words"),
+    [
+        (0.05, 5000, True, "Better than best sellers"),
+        (-0.02, 5000, True, "Worse than best sellers:"),
+        (-0.05, 5000, False, "beyond the margin of 5%"),
+        (-0.05, 30, True, "Inconclusive"),
+        (-0.05, 30, True, "evidence is thin"),
+    ],
+)
+def test_only_a_proven_loss_beyond_the_margin_rejects(gain, users, approved, words):
+    verdict = verdict_for(gain, users)
+    assert verdict.approved == approved
+    assert words in " ".join(verdict.reasons)
+
+
+def test_the_interval_counts_users_not_requests():
+    gains = np.random.default_rng(0).normal(size=400)
+    repeated = compare("x", gains.repeat(9), np.zeros(3600), np.arange(400).repeat(9))
+    assert repeated.high - repeated.low == pytest.approx(2 * 1.96 * gains.std() / 20, rel=0.1)
+
+
+def test_requests_that_the_champion_may_have_trained_on_do_not_count(recommender, dataset):
+    times = dataset.requests(Part.TEST).time
+
+    def champion(newest):
+        facts = recommender.bundle.facts
+        changes = {"hashes": {"training_events": "other"}, "newest_training_time": newest}
+        facts = facts.model_copy(update={"data": facts.data.model_copy(update=changes)})
+        return Recommender(replace(recommender.bundle, facts=facts), recommender.snapshot)
+
+    itself = against_champion(recommender, recommender, dataset)
+    assert (itself.requests, itself.difference) == (len(times), 0)
+    assert against_champion(recommender, champion(np.sort(times)[-8]), dataset).requests == 7
+    assert against_champion(recommender, champion(times.max()), dataset) is None

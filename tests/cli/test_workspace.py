@@ -1,0 +1,192 @@
+"""One workspace, used through the real commands: Prefect, DVC, MLflow and BentoML all run."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import httpx
+import pytest
+from mlflow import MlflowClient
+from pyarrow import csv
+
+from fairsid import Recommender
+from fairsid.pipeline.lock import locked
+from fairsid.pipeline.stages import STAGES
+
+USER = "U0007"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, shop, quick, command):
+    exports = tmp_path_factory.mktemp("exports")
+    for name, table in shop.items():
+        csv.write_csv(table, exports / f"{name}.csv")
+    files = [word for name in shop for word in (f"--{name}", f"{name}.csv")]
+    changes = [f"--set={key}={value}" for key, value in quick.items()]
+    folder = tmp_path_factory.mktemp("workspaces") / "my shop"
+    command("init", folder, *files, *changes, cwd=exports)
+    (folder / ".env").write_text("SECRET=1")
+    return folder, command("run", "-C", folder, "--json")
+
+
+@pytest.fixture
+def workspace(trained):
+    return trained[0]
+
+
+@pytest.fixture
+def copy(workspace, tmp_path):
+    return shutil.copytree(workspace, tmp_path / "copy", symlinks=True)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def ids(answer):
+    return [item["item_id"] for item in answer["items"]]
+
+
+@contextmanager
+def serving(*words, **options):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = subprocess.Popen([sys.executable, "-m", *map(str, words), f"--port={port}"], **options)
+    try:
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+            for _ in range(300):
+                with suppress(httpx.TransportError):
+                    if client.get("/readyz").is_success or server.poll() is not None:
+                        break
+                time.sleep(0.2)
+            yield client
+    finally:
+        server.terminate()
+        server.wait(30)
+
+
+def test_a_run_does_every_stage_then_registers_and_promotes(trained, command):
+    folder, run = trained
+    result = json.loads(run.stdout)
+    assert re.findall(r"(\w+): done in", run.stderr) == list(STAGES)
+    assert (result["version"], result["approved"]) == (1, True)
+    assert result["metrics"] == json.loads((folder / "metrics.json").read_text())
+    assert result["metrics"]["observed_over_expected"] == pytest.approx(1, abs=0.15)
+
+    uri = f"sqlite:///{folder}/registry/mlflow.db"
+    client = MlflowClient(uri, uri)
+    logged = client.get_run(client.get_model_version_by_alias("fairsid", "champion").run_id).data
+    assert (logged.metrics, logged.params["model.width"]) == (result["metrics"], "32")
+
+
+def test_a_second_run_reruns_no_stage_and_registers_no_duplicate(copy, command):
+    run = command("run", "-C", copy)
+    assert re.findall(r"(\w+): up to date", run.stderr) == list(STAGES)
+    versions = json.loads(command("models", "list", "-C", copy, "--json").stdout)
+    assert [(entry["version"], entry["champion"]) for entry in versions] == [(1, True)]
+    assert len(list(copy.glob("bentos/built/bentos/fairsid/v1-*"))) == 1
+
+
+def test_after_a_calibration_change_dvc_reruns_only_calibrate_and_audit(copy, command):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in (["add", "."], ["commit", "-qm", "Start"]):
+        subprocess.run(["git", *identity, *words], cwd=copy, check=True)
+    params = copy / "params.yaml"
+    params.write_text(params.read_text().replace("shrinkage: 1.0", "shrinkage: 50.0"))
+    repro = command("repro", module="dvc", cwd=copy)
+    assert re.findall(r"Running stage '(\w+)'", repro.stdout) == ["calibrate", "audit"]
+    changed = json.loads(command("metrics", "diff", "--json", module="dvc", cwd=copy).stdout)
+    assert "log_loss" in changed["metrics.json"]
+    assert "ndcg_at_10" not in changed["metrics.json"]
+
+
+def test_a_worse_model_is_rejected_and_can_be_promoted_by_hand(copy, command):
+    run = command("run", "-C", copy, "--set", "debias.strength=5", status=3)
+    assert "Worse than the champion (version 1), beyond the margin" in run.stdout
+    assert "fairsid models promote 2" in run.stdout
+    assert [Recommender.load(copy, name).version for name in ("champion", "latest")] == [1, 2]
+    command("models", "promote", 2, "-C", copy)
+    assert Recommender.load(copy).version == 2
+
+
+def test_python_the_command_line_and_http_give_the_same_list(workspace, command):
+    python = Recommender.load(workspace).recommend(USER, history=["P0001", "P0002"]).model_dump()
+    words = "recommend", "-C", workspace, "--user", USER, "--history", "P0001", "P0002"
+    assert json.loads(command(*words, "--json").stdout)["items"] == python["items"]
+    with serving("fairsid", "serve", "-C", workspace) as client:
+        answer = client.post(
+            "/recommend", json={"user_id": USER, "history": ["P0001", "P0002"]}
+        ).json()
+        assert list(answer) == ["items", "request_id", "model_version", "fallback", "unknown_items"]
+        assert ids(answer) == ids(python)
+        assert client.post("/recommend", json={}).json()["fallback"] == "no_history"
+        for field, value in {"k": 0, "history": "P0001", "usr_id": "x"}.items():
+            refusal = client.post("/recommend", json={field: value})
+            assert (refusal.status_code, field in refusal.text) == (400, True)
+
+
+def test_the_bento_serves_without_the_workspace_and_holds_no_input(workspace, tmp_path):
+    home = shutil.copytree(workspace / "bentos" / "built", tmp_path / "home")
+    names = {path.name for path in home.rglob("*")}
+    assert "model.safetensors" in names
+    assert not names & {".env", "events.csv", "params.yaml", "mlflow.db"}
+    environment = os.environ | {"BENTOML_HOME": str(home)}
+    with serving("bentoml", "serve", "fairsid:latest", env=environment, cwd=tmp_path) as client:
+        answer = client.post("/recommend", json={"user_id": USER}).json()
+    assert ids(answer) == ids(Recommender.load(workspace).recommend(USER).model_dump())
+
+
+def test_the_report_opens_with_the_verdict_and_needs_no_network(workspace, command):
+    summary = command("report", "-C", workspace).stdout
+    page = (workspace / "reports" / "version-1.html").read_text()
+    ndcg = json.loads((workspace / "metrics.json").read_text())["ndcg_at_10"]
+    assert all(f"{ndcg:.4f}" in text for text in (summary, page))
+    assert page.index("Approved") < page.index("Accuracy")
+    assert not re.search(r'(src|href)="(?!#)', page)
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "message"),
+    [
+        (None, [], "bad.csv"),
+        ("user_id,timestamp\nu,1700000000\n", [], "item"),
+        ("user_id,item_id\n", [], "bad.csv"),
+        ("user_id,item_id\nu,i\n", ["--set", "train.max_epoch=1"], '"train.max_epochs"'),
+    ],
+    ids=["missing file", "missing column", "empty log", "misspelt setting"],
+)
+def test_a_mistake_exits_2_and_changes_nothing(workspace, tmp_path, command, text, words, message):
+    events, before = tmp_path / "bad.csv", contents(workspace)
+    if text:
+        events.write_text(text)
+    assert message in command("init", tmp_path / "new", "--events", events, *words, status=2).stderr
+    assert not (tmp_path / "new").exists()
+    run = command("run", "-C", workspace, "--set", f"data.events={events}", *words, status=2)
+    assert message in run.stderr
+    assert contents(workspace) == before
+
+
+def test_a_second_run_at_the_same_time_is_refused(workspace, command):
+    with locked(workspace):
+        assert "Another run" in command("run", "-C", workspace, status=1).stderr
+
+
+def test_init_overwrites_nothing(tmp_path, command):
+    (tmp_path / "dvc.yaml").write_text("mine")
+    assert "already has dvc.yaml" in command("init", tmp_path, "--sample", status=2).stderr
+    assert contents(tmp_path) == {tmp_path / "dvc.yaml": b"mine"}
+
+
+def test_help_and_serving_import_nothing_heavy():
+    def imported(module):
+        code = f"import sys, {module}; print(*sys.modules)"
+        return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+    assert not imported("fairsid.cli.app") & {"torch", "numpy", "pydantic", "duckdb"}
+    assert not imported("fairsid.serving.recommender") & {"mlflow", "peft", "scipy", "pandas"}

@@ -1,0 +1,107 @@
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from hypothesis import settings
+
+import fairsid
+from fairsid.data.prepare import prepare
+from fairsid.data.reading.inputs import read_inputs
+from fairsid.data.reading.settings import DataSettings
+from fairsid.data.sample import generate_shop
+from fairsid.data.split import SplitSettings
+from fairsid.model.network import GenerativeModel, ModelSettings
+from fairsid.tokenizer.tokenizer import CodedItems
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Settings that run every stage for real in a few seconds."""
+    return {
+        "tokenize.steps": 40,
+        "model.width": 32,
+        "model.history": 8,
+        "train.max_epochs": 4,
+        "train.learning_rate": 0.01,
+        "finetune.max_epochs": 1,
+    }
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return generate_shop(users=600)
+
+
+@pytest.fixture(scope="session")
+def items_with_vectors(shop):
+    """Words of the title as vectors, so that most tests need no text encoder."""
+    titles = [title.split() for title in shop["items"]["title"].to_pylist()]
+    words = sorted({word for title in titles for word in title})
+    vectors = [[float(word in title) for word in words] for title in titles]
+    return shop["items"].append_column("vector", pa.array(vectors))
+
+
+@pytest.fixture(scope="session")
+def split():
+    def split(events, items=None, impressions=None, **settings):
+        inputs = read_inputs(events, items, impressions, DataSettings())
+        return prepare(inputs, SplitSettings(**settings))
+
+    return split
+
+
+@pytest.fixture(scope="session")
+def dataset(split, shop, items_with_vectors):
+    return split(shop["events"], items_with_vectors)
+
+
+@pytest.fixture(scope="session")
+def recommender(shop, items_with_vectors, quick):
+    return fairsid.fit(shop["events"].to_pandas(), items_with_vectors, settings=quick)
+
+
+@pytest.fixture(scope="session")
+def random_model():
+    """An untrained model on 60 items, many of which share an ID."""
+
+    def random_model(generated_levels=2, items=60, tokens=4, device="cpu"):
+        torch.manual_seed(0)
+        coded = CodedItems(
+            vectors=torch.nn.functional.normalize(torch.randn(items, 8)),
+            codes=torch.randint(tokens, (items, 3)),
+            counts=torch.tensor(np.random.default_rng(0).zipf(1.5, items).clip(max=99) - 1),
+            origins=torch.arange(tokens).repeat(3, 1),
+        )
+        shape = ModelSettings(width=16, history=5, generated_levels=generated_levels)
+        model = GenerativeModel(coded.to(torch.device(device)), shape).eval()
+        for parameter in model.parameters():
+            parameter.data += 0.2 * torch.randn(parameter.shape).to(device)
+        return model
+
+    return random_model
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Run a module as a user would, and check its exit status."""
+
+    def command(*words, status=0, module="fairsid", cwd=None):
+        line = [sys.executable, "-m", module, *map(str, words)]
+        done = subprocess.run(line, capture_output=True, text=True, cwd=cwd, timeout=400)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        assert "Warning" not in done.stderr
+        return done
+
+    return command

@@ -1,0 +1,84 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairsid.data.events import Part
+from fairsid.data.split import SplitSettings, split_events
+from fairsid.errors import InputError
+
+logs = st.lists(st.tuples(*(st.integers(0, n) for n in (7, 9, 30))), min_size=1, max_size=80)
+
+
+def events_of(rows, **settings):
+    user, item, time = np.array(sorted(rows, key=lambda row: (row[0], row[2]))).T
+    hashes = np.random.default_rng(0).integers(2**64, size=user.max() + 1, dtype=np.uint64)
+    return split_events(user, item, time, hashes, SplitSettings(**settings))[0]
+
+
+@given(logs, st.sampled_from(["time", "users"]))
+def test_a_request_sees_all_earlier_events_and_targets_the_whole_basket(rows, method):
+    events = events_of(rows, method=method, share=0.3)
+    baskets = defaultdict(set)
+    for user, item, time in rows:
+        baskets[user, time].add(item)
+    found = {}
+    for requests in map(events.requests, Part):
+        for row, (user, time) in enumerate(zip(requests.user, requests.time, strict=True)):
+            assert (user, time) not in found
+            found[user, time] = set(requests.targets.row(row))
+            earlier = [i for u, i, t in sorted(rows, key=lambda r: r[2]) if u == user and t < time]
+            assert requests.histories.row(row).tolist() == earlier
+            before = events.histories_before(np.array([user]), np.array([time]))
+            assert before.row(0).tolist() == earlier
+    assert found == baskets
+
+
+def test_windows_take_at_most_their_share_and_end_once_they_hold_enough_targets():
+    rows = [(time % 10, 0, time) for time in range(1000)]
+    for targets, length in [(None, 100), (30, 30), (500, 100)]:
+        events = events_of(rows, targets=targets)
+        assert events.training.time.max() == 999 - 2 * length
+        assert events.time[events.part == Part.TEST].min() == 1000 - length
+
+
+def test_leave_last_out_keeps_file_order_for_ties_and_trains_on_short_histories():
+    events = events_of(
+        [(0, 9, 1), (0, 5, 2), (0, 7, 2), (0, 3, 2), (1, 1, 1), (1, 2, 2)], method="leave_last_out"
+    )
+    test = events.requests(Part.TEST)
+    assert (test.histories.row(0).tolist(), test.targets.row(0).tolist()) == ([9, 5, 7], [3])
+    assert (len(test), events.training.item.tolist()) == (1, [9, 5, 1, 2])
+
+
+@pytest.mark.parametrize("method", ["time", "leave_last_out", "users"])
+def test_no_user_both_tunes_and_fits_probabilities(split, shop, method):
+    events = split(shop["events"], method=method).events
+    tunes, fits = (set(events.user[events.part == part]) for part in (Part.TUNE, Part.FIT))
+    assert min(len(tunes), len(fits)) > 10
+    assert not tunes & fits
+
+
+def test_held_out_users_are_never_trained_on(split, shop):
+    events = split(shop["events"], method="users", share=0.2).events
+    tested = set(events.user[events.part == Part.TEST])
+    assert not tested & set(events.user[events.part != Part.TEST])
+    assert len(tested) == pytest.approx(120, abs=30)
+
+
+def test_recent_counts_hold_nothing_from_a_request_s_future(dataset):
+    requests = dataset.requests(Part.TEST)
+    covered = []
+    for rows, counts in dataset.periods(requests.time):
+        earlier = dataset.events[dataset.events.time < requests.time[rows].min()]
+        assert counts.sum() >= 500
+        assert (counts <= earlier.item_counts(len(counts))).all()
+        covered += rows.tolist()
+    assert sorted(covered) == list(range(len(requests)))
+
+
+def test_too_little_data_says_what_is_lacking(split, shop):
+    with pytest.raises(InputError, match=r"follow another of the same user: \d+, of at least 50"):
+        split(shop["events"][:30])

@@ -1,0 +1,67 @@
+import re
+import shutil
+
+import pytest
+from ruamel.yaml import YAML
+
+from fairsid.errors import InputError
+from fairsid.overrides import parse_overrides
+from fairsid.pipeline import code_hashes
+from fairsid.pipeline.create import TEMPLATE
+from fairsid.pipeline.params import read_params
+from fairsid.pipeline.settings import PipelineSettings, flatten
+from fairsid.pipeline.stages import STAGES
+
+
+def test_params_yaml_has_every_setting_with_its_default_and_its_description():
+    text = (TEMPLATE / "params.yaml").read_text()
+    assert flatten(YAML(typ="safe").load(text)) == flatten(PipelineSettings().model_dump())
+    comments, schema = re.sub(r"\n *# ", " ", text), PipelineSettings.model_json_schema()
+    for section in [schema, *schema["$defs"].values()]:
+        for field in section["properties"].values():
+            assert field.get("description", "") in comments
+
+
+def test_each_stage_declares_the_settings_that_it_reads():
+    stages = YAML(typ="safe").load(TEMPLATE / "dvc.yaml")["stages"]
+    assert tuple(stages) == STAGES
+    for name, stage in stages.items():
+        source = (code_hashes.PACKAGE / "pipeline" / "stages" / f"{name}.py").read_text()
+        read = set(re.findall(r"settings\.(\w+)", source)) & set(PipelineSettings.model_fields)
+        assert read <= {entry for entry in stage["params"] if isinstance(entry, str)}
+
+
+def test_a_change_keeps_the_comments_and_reads_numbers_as_dvc_does():
+    settings, text = read_params(TEMPLATE, parse_overrides(["train.learning_rate=1e-4"]))
+    assert settings.train.learning_rate == 0.0001
+    original = (TEMPLATE / "params.yaml").read_text().splitlines()
+    assert set(text.splitlines()) - set(original) == {"  learning_rate: 0.0001"}
+
+
+@pytest.mark.parametrize(
+    ("assignments", "message"),
+    [
+        (["split.methd=users"], 'Did you mean "split.method"'),
+        (["exclude_seen=true"], 'Did you mean "recommend.exclude_seen"'),
+        (["split.method=random"], "'time', 'leave_last_out' or 'users'"),
+        (["recommend.exclude_seen=maybe"], "valid boolean.*'auto'"),
+        (["seed"], "KEY=VALUE"),
+        (["model.heads=3"], "do not divide"),
+        (["model.generated_levels=4"], "cannot exceed"),
+        (["split.method=users", "split.targets=5"], "has no effect"),
+    ],
+)
+def test_a_wrong_setting_is_explained(assignments, message):
+    with pytest.raises(InputError, match=message):
+        read_params(TEMPLATE, parse_overrides(assignments))
+
+
+def test_changed_code_changes_the_hashes_of_just_the_stages_that_use_it(tmp_path, monkeypatch):
+    before = code_hashes.stage_hashes()
+    copy = shutil.copytree(code_hashes.PACKAGE, tmp_path / "fairsid")
+    monkeypatch.setattr(code_hashes, "PACKAGE", copy)
+    monkeypatch.setattr(code_hashes, "NOT_FOLLOWED", copy / "pipeline" / "settings.py")
+    with (copy / "calibration" / "fitting.py").open("a") as file:
+        file.write("# changed\n")
+    after = code_hashes.stage_hashes()
+    assert [stage for stage in STAGES if before[stage] != after[stage]] == ["calibrate", "audit"]
