@@ -159,7 +159,7 @@ recommend:
   beam_width: 32
 
 calibrate:
-  # Length of the validation lists that the layer is fitted on.
+  # With no impressions: length of the lists that it is fitted on.
   depth: 50
   # How hard each context's curve is pulled toward the shared one.
   shrinkage: 1.0

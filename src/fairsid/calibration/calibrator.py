@@ -26,7 +26,10 @@ CENTRE = -5.0
 
 class CalibrateSettings(Settings):
     depth: int = Field(
-        50, ge=1, le=1000, description="Length of the validation lists that the layer is fitted on."
+        50,
+        ge=1,
+        le=1000,
+        description="With no impressions: length of the lists that it is fitted on.",
     )
     shrinkage: float = Field(
         1.0, gt=0, description="How hard each context's curve is pulled toward the shared one."

@@ -1,10 +1,10 @@
 """`fairsid inspect`: show how the files are read, before any time goes into training."""
 
 import json
-import sys
 from typing import TYPE_CHECKING
 
 from fairsid.cli.options import EventsFile, ImpressionsFile, ItemsFile, Json, Overrides
+from fairsid.cli.output import print_table
 from fairsid.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,15 +40,9 @@ def inspect(
 
 
 def _section(title: str, rows: list[tuple[str | None, ...]]) -> None:
-    # Users' text must not steer the terminal, nor fail on one that lacks its letters.
-    cells = [
-        ["".join(c if c.isprintable() else " " for c in cell or "") for cell in row] for row in rows
-    ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in cells]
-    if lines:
-        text, encoding = "\n".join(["", title, *lines]), sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding))
+    if rows:
+        print(f"\n{title}")
+        print_table(None, rows)
 
 
 def _show(summary: "ReadingSummary") -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Typer
 
 from fairsid.cli.options import Folder, Json
+from fairsid.cli.output import print_table
 
 app = Typer(help="The registry of model versions.", no_args_is_help=True)
 
@@ -14,7 +15,6 @@ app = Typer(help="The registry of model versions.", no_args_is_help=True)
 @app.command("list")
 def list_models(folder: Folder = Path(), as_json: Json = False) -> None:
     """Every version, with its verdict and headline figures."""
-    from fairsid.cli.output import print_table
     from fairsid.pipeline.params import params_path
     from fairsid.registry.registry import Registry
     from fairsid.serving.store import Store

@@ -1,20 +1,18 @@
-"""Results on stdout. Users' text is printed as it is, never read as markup or control codes."""
+"""Tables on stdout."""
 
-import re
+import sys
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+def print_table(heading: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+    """Users' text cannot steer the terminal, nor fail on one that lacks its letters."""
+    cells = [list(map(_printable, row)) for row in ([heading, *rows] if heading else rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(["", *map(str.ljust, row, widths)]).rstrip())
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(*columns, box=None, pad_edge=False)
-    for column in table.columns[:-1]:
-        column.no_wrap = True
-    for row in rows:
-        table.add_row(*(Text(CONTROL.sub(" ", str(cell))) for cell in row))
-    console = Console()
-    (console if console.is_terminal else Console(width=10_000)).print(table)
+def _printable(cell: object) -> str:
+    text = "".join(c if c.isprintable() else " " for c in ("" if cell is None else str(cell)))
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from fairsid.cli.options import Folder, Json, Model
+from fairsid.cli.output import print_table
 from fairsid.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,11 +60,8 @@ def recommend(
 
 
 def _show(recommender: "Recommender", history: list[str], answer: "Answer") -> None:
-    from fairsid.cli.output import print_table
 
-    def title(item_id: str) -> str:
-        return recommender.title(item_id) or ""
-
+    title = recommender.title
     if answer.unknown_items:
         print(f"Not in the catalogue: {', '.join(answer.unknown_items)}")
     if answer.fallback:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairsid.cli.options import Folder, Json, Model
+from fairsid.cli.output import print_table
 
 if TYPE_CHECKING:
     from fairsid.audit.results import Verdict
@@ -36,7 +37,6 @@ def report(folder: Folder = Path(), model: Model = "champion", as_json: Json = F
 
 def print_summary(bundle: Path, version: int, verdict: "Verdict | None") -> None:
     from fairsid.audit.results import Audit
-    from fairsid.cli.output import print_table
     from fairsid.serving.bundle import BundleFacts
 
     audit, policy = Audit.load(bundle), BundleFacts.load(bundle).policy

@@ -46,6 +46,7 @@ class PipelineSettings(Settings):
             "split.targets": self.split.method != "time" and "split.method is not time",
             "split.share": self.split.method == "leave_last_out" and "the split is leave_last_out",
             "debias.budget": self.debias.strength is not None and "debias.strength is fixed",
+            "calibrate.depth": self.data.impressions and "probabilities come from impressions",
         }
         for name, reason in overruled.items():
             if reason and values[name] != defaults[name]:

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 
 from fairsid.data.cooccurrence import cooccurrence
 from fairsid.data.dataset import Dataset, content_hash
+from fairsid.errors import InputError
 from fairsid.hardware import reproducible
 from fairsid.tokenizer.text import EmbedSettings, embed_texts
 from fairsid.tokenizer.vectors import ItemVectors
@@ -41,6 +42,9 @@ def embed_items(
         logger.info("Too little text tells items apart, so their vectors come from co-occurrence.")
         known = _factorize(together[:trained, :trained])
         described, space = np.arange(len(items)) < trained, f"log:{content_hash(known.numpy())}"
+
+    if space != settings.space and settings != EmbedSettings():
+        raise InputError("The embed settings have no effect, as no text is encoded. Reset them.")
 
     values = torch.zeros(len(items), known.shape[1])
     values[described] = known
