@@ -88,7 +88,7 @@ tokenize:
   # Codewords a level. null: from the catalogue, up to 256.
   codewords: null
   # Dimensions that whitening keeps.
-  dimensions: 128
+  dimensions: 256
   # Training steps of the quantizer.
   steps: 400
   # Weight of the optimal-transport loss, once warmed up.
@@ -156,7 +156,7 @@ recommend:
   # Leave out what the user already chose. auto: unless users repeat.
   exclude_seen: auto
   # Prefixes kept at each level.
-  beam_width: 32
+  beam_width: 64
 
 calibrate:
   # With no impressions: length of the lists that it is fitted on.

@@ -23,4 +23,4 @@ class Fairsid:
         return self.recommender.recommend(**fields)
 
 
-Fairsid.add_asgi_middleware(Guard)
+Fairsid.add_asgi_middleware(Guard)  # type: ignore[attr-defined]

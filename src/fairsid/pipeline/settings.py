@@ -40,8 +40,6 @@ class PipelineSettings(Settings):
     def _every_setting_has_an_effect(self) -> Self:
         if (self.model.generated_levels or 0) > self.tokenize.levels:
             raise ValueError("model.generated_levels cannot exceed tokenize.levels.")
-        defaults = flatten(self.model_construct().model_dump())
-        values = flatten(self.model_dump())
         overruled = {
             "split.targets": self.split.method != "time" and "split.method is not time",
             "split.share": self.split.method == "leave_last_out" and "the split is leave_last_out",
@@ -49,15 +47,15 @@ class PipelineSettings(Settings):
             "calibrate.depth": self.data.impressions and "probabilities come from impressions",
         }
         for name, reason in overruled.items():
-            if reason and values[name] != defaults[name]:
-                raise ValueError(
-                    f"{name} has no effect, as {reason}. Reset it to {defaults[name]}."
-                )
+            section, field = name.split(".")
+            default = getattr(PipelineSettings.model_fields[section].default, field)
+            if reason and getattr(getattr(self, section), field) != default:
+                raise ValueError(f"{name} has no effect, as {reason}. Reset it to {default}.")
         return self
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         flat |= (
             flatten(value, f"{prefix}{name}.")

@@ -33,7 +33,7 @@ class TokenizeSettings(Settings):
     codewords: int | None = Field(
         None, ge=2, le=1024, description="Codewords a level. null: from the catalogue, up to 256."
     )
-    dimensions: int = Field(128, ge=2, description="Dimensions that whitening keeps.")
+    dimensions: int = Field(256, ge=2, description="Dimensions that whitening keeps.")
     steps: int = Field(400, ge=1, description="Training steps of the quantizer.")
     transport_weight: float = Field(
         0.1, ge=0, description="Weight of the optimal-transport loss, once warmed up."

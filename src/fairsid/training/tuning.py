@@ -16,7 +16,7 @@ from fairsid.ragged import Array
 from fairsid.settings import Settings
 
 MAX_REQUESTS = 12_000
-# Deeper than a served list, so that the choice of epoch rests on more hits.
+# The choice of epoch rests on more hits with a longer list. It is also the beam's width then.
 STOPPING_DEPTH = 30
 MIN_REPEAT_SHARE = 0.02
 
@@ -27,7 +27,7 @@ class RecommendSettings(Settings):
     exclude_seen: bool | Literal["auto"] = Field(
         "auto", description="Leave out what the user already chose. auto: unless users repeat."
     )
-    beam_width: int = Field(32, ge=1, le=1024, description="Prefixes kept at each level.")
+    beam_width: int = Field(64, ge=1, le=1024, description="Prefixes kept at each level.")
 
 
 class Tuning:
@@ -53,7 +53,8 @@ class Tuning:
         return replay(self.scorer(model, policy), self.dataset, self.requests, k)[0]
 
     def quality(self, model: GenerativeModel) -> float:
-        lists = self.lists(model, self.plain_policy, STOPPING_DEPTH)
+        narrow = self.plain_policy.model_copy(update={"beam_width": STOPPING_DEPTH})
+        lists = self.lists(model, narrow, STOPPING_DEPTH)
         return float(ndcg(lists, self.requests.targets).mean())
 
 
