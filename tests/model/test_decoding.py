@@ -13,7 +13,9 @@ from fairsid.ragged import Ragged
 from fairsid.training.losses import id_loss
 
 HISTORIES = Ragged.from_lists([[1], [5, 5, 9], list(range(20, 32))])
-WEIGHTS = Weights(similar=1, own=0.5, own_count=0.3, recent=0.2, popular=-0.1, new=0.4)
+WEIGHTS = Weights(
+    similar=1, own=0.5, own_count=0.3, own_popular=-0.2, recent=0.2, popular=-0.1, new=0.4
+)
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
 

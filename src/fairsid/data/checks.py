@@ -87,7 +87,8 @@ def run_checks(inputs: "Inputs", folder: Path) -> list[CheckResult]:
             )
         for expectation in _load_suite(path, where):
             table, column = getattr(inputs, name), getattr(expectation, "column", None)
-            if table is None or (column == "time" and not inputs.summary.has_times):
+            absent = table is None or (name == "items" and not inputs.summary.catalogue_items)
+            if absent or (column == "time" and not inputs.summary.has_times):
                 continue
             frame = _needed_columns(table, expectation).to_pandas()
             outcome = batches.get_batch({"dataframe": frame}).validate(

@@ -25,6 +25,7 @@ class Weights(BaseModel, frozen=True):
     similar: float = 0  # Cosine of the user's text profile and the item's vector.
     own: float = 0  # 1 if the history holds the item.
     own_count: float = 0  # Log of how often it does.
+    own_popular: float = 0  # `own` times `popular`, which says little about buying again.
     recent: float = 0  # Log of the item's recent events, plus one.
     popular: float = 0  # Log of its training events, plus one.
     new: float = 0  # 1 if it has no training event.
@@ -109,11 +110,12 @@ class Scorer:
     def pair_signals(
         self, query: Query, rows: Tensor, items: Tensor, log_probs: Tensor
     ) -> dict[str, Tensor]:
-        return {
+        own = _own_signals(query.own.count_items(rows, items))
+        return own | {
+            "own_popular": own["own"] * self.item_signals["popular"].index_select(0, items),
             "ids": log_probs,
             "dense": pair_dots(query.dense, self.units, rows, items),
             "similar": pair_dots(query.profiles, self.model.items.vectors, rows, items),
-            **_own_signals(query.own.count_items(rows, items)),
         }
 
     def score(self, query: Query, rows: Tensor, items: Tensor, log_probs: Tensor) -> Tensor:

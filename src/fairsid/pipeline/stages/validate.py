@@ -24,7 +24,7 @@ def validate(inputs: Inputs, workspace: Workspace, output: Path) -> None:
     for check in checks:
         if not check.passed:
             logger.warning(
-                "Check failed on %s: %s %s", check.table, check.description, check.detail
+                'The check "%s" failed on %s: %s.', check.description, check.table, check.detail
             )
     dataset = prepare(inputs, workspace.settings.split)
     parts = ", ".join(f"{part} {count:,}" for part, count in dataset.facts.events.items())
