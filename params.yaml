@@ -159,8 +159,6 @@ recommend:
   beam_width: 64
 
 calibrate:
-  # With no impressions: length of the lists that it is fitted on.
-  depth: 50
   # How hard each context's curve is pulled toward the shared one.
   shrinkage: 1.0
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fairsid.audit.bootstrap import compare
-from fairsid.audit.gate import GateSettings, against_champion, decide
+from fairsid.audit.gate import GateSettings, against_champion, decide, judge
 from fairsid.data.events import Part
 from fairsid.serving.recommender import Recommender
 
@@ -53,3 +53,6 @@ def test_requests_that_the_champion_may_have_trained_on_do_not_count(recommender
     assert (itself.requests, itself.difference) == (len(times), 0)
     assert against_champion(recommender, champion(np.sort(times)[-8]), dataset).requests == 7
     assert against_champion(recommender, champion(times.max()), dataset) is None
+    assert judge(recommender, champion(times.max()), dataset, GateSettings()).approved
+    stale = judge(recommender, champion(times.max() + 10**9), dataset, GateSettings())
+    assert (stale.approved, "cut short" in stale.reasons[0]) == (False, True)

@@ -15,9 +15,12 @@ import pytest
 from mlflow import MlflowClient
 from pyarrow import csv
 
-from fairsid import Recommender
+from fairsid import InputError, Recommender
+from fairsid.pipeline import release
+from fairsid.pipeline.create import create_workspace
 from fairsid.pipeline.lock import locked
 from fairsid.pipeline.stages import STAGES
+from fairsid.pipeline.workspace import Workspace
 
 USER = "U0007"
 
@@ -114,6 +117,11 @@ def test_a_worse_model_is_rejected_and_can_be_promoted_by_hand(copy, command):
     command("models", "promote", 2, "-C", copy)
     assert Recommender.load(copy).version == 2
 
+    command("models", "promote", 1, "-C", copy)
+    assert (copy / "bentos/built/bentos/fairsid/latest").read_text().startswith("v1-")
+    verdict = release.gate(Workspace.open(copy), 2)
+    assert (verdict.approved, "replaced by hand" in verdict.reasons[0]) == (False, True)
+
 
 def test_python_the_command_line_and_http_give_the_same_list(workspace, command):
     python = Recommender.load(workspace).recommend(USER, history=["P0001", "P0002"]).model_dump()
@@ -177,10 +185,22 @@ def test_a_second_run_at_the_same_time_is_refused(workspace, command):
         assert "Another run" in command("run", "-C", workspace, status=1).stderr
 
 
-def test_init_overwrites_nothing(tmp_path, command):
-    (tmp_path / "dvc.yaml").write_text("mine")
-    assert "already has dvc.yaml" in command("init", tmp_path, "--sample", status=2).stderr
-    assert contents(tmp_path) == {tmp_path / "dvc.yaml": b"mine"}
+@pytest.mark.parametrize("name", ["dvc.yaml", "data/imported/crm.csv", "data/in-git.csv"])
+def test_init_takes_over_no_file_of_the_user_s(tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    if "git" in name:
+        subprocess.run("git init -q && git add .", shell=True, cwd=tmp_path, check=True)
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="Choose another folder"):
+        create_workspace(tmp_path, {}, sample=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_model_saved_from_python_has_a_report(recommender, tmp_path, command):
+    recommender.save(tmp_path)
+    report = json.loads(command("report", "-C", tmp_path, "--json").stdout)
+    assert report["metrics"]["ndcg_at_10"] == recommender.bundle.audit["model"]["ndcg"]
 
 
 def test_help_and_serving_import_nothing_heavy():

@@ -71,7 +71,8 @@ def test_held_out_users_are_never_trained_on(split, shop):
 def test_recent_counts_hold_nothing_from_a_request_s_future(dataset):
     requests = dataset.requests(Part.TEST)
     covered = []
-    for rows, counts in dataset.periods(requests.time):
+    for period in dataset.periods(requests.time):
+        rows, counts = period.rows, period.recent_counts
         earlier = dataset.events[dataset.events.time < requests.time[rows].min()]
         assert counts.sum() >= 500
         assert (counts <= earlier.item_counts(len(counts))).all()
@@ -82,3 +83,20 @@ def test_recent_counts_hold_nothing_from_a_request_s_future(dataset):
 def test_too_little_data_says_what_is_lacking(split, shop):
     with pytest.raises(InputError, match=r"follow another of the same user: \d+, of at least 50"):
         split(shop["events"][:30])
+
+
+def test_an_item_that_no_catalogue_lists_is_unknown_until_its_first_event(split, shop):
+    for items in (None, shop["items"]):
+        dataset = split(shop["events"], items)
+        times = dataset.requests(Part.TEST).time
+        for period in dataset.periods(times):
+            seen = set(dataset.events.item[dataset.events.time < times[period.rows].min()])
+            expected = set() if items else set(range(len(dataset.items))) - seen
+            assert set(np.flatnonzero(period.unknown)) == expected
+
+
+def test_under_leave_last_out_an_impression_goes_with_the_event_after_it(split, shop):
+    dataset = split(shop["events"], None, shop["impressions"], method="leave_last_out")
+    shown, events = dataset.impressions.to_pandas(), dataset.events
+    following = events.histories_before(shown.user.to_numpy(), shown.time.to_numpy()).ends
+    assert shown.part.tolist() == events.part[following].tolist()

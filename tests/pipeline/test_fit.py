@@ -83,3 +83,12 @@ def test_a_few_hundred_events_with_no_times_or_catalogue_give_full_lists(shop, q
     answer = fairsid.fit(events, settings=quick | settings).recommend("U0001")
     assert len({item.item_id for item in answer.items}) == 10
     assert all(0 < item.probability < 1 for item in answer.items)
+
+
+def test_items_that_only_test_events_name_change_nothing_that_is_fitted(split, shop, quick):
+    events = shop["events"].to_pandas().query("user_id < 'U0200'").reset_index(drop=True)
+    renamed, tested = events.copy(), events.index[-split(events).facts.events["test"] :]
+    renamed.loc[tested, "item_id"] = [f"unheard-of-{row}" for row in tested]
+    first, second = (fairsid.fit(log, settings=quick) for log in (events, renamed))
+    assert_same_model(first, second)
+    assert second.recommend("U0001", allow=[renamed.item_id.iloc[-1]], exclude_seen=False).items

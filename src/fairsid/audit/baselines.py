@@ -47,16 +47,17 @@ def baseline_lists(
         )
 
     lists = {name: np.full((len(requests), K), -1) for name in scorers}
-    for period, recent_counts in dataset.periods(requests.time):
-        recent = torch.tensor(recent_counts) + popular / (popular.max() + 1)
-        for batch in batches(np.ones(len(period)), max(1, SCORES_PER_BATCH // items)):
-            histories = requests.histories[period[batch]]
+    for period in dataset.periods(requests.time):
+        recent = torch.tensor(period.recent_counts) + popular / (popular.max() + 1)
+        for batch in batches(np.ones(len(period.rows)), max(1, SCORES_PER_BATCH // items)):
+            histories = requests.histories[period.rows[batch]]
             for name, scorer in scorers.items():
                 scores = scorer(histories, recent / (recent.max() + 1))
+                scores[:, period.unknown] = -torch.inf
                 if exclude_seen:
                     scores[histories.pairs()] = -torch.inf
                 best, found = scores.topk(min(K, items))
-                lists[name][period[batch], :items] = found.masked_fill(best.isinf(), -1)
+                lists[name][period.rows[batch], :items] = found.masked_fill(best.isinf(), -1)
     return lists
 
 

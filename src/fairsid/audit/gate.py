@@ -4,7 +4,7 @@ from pydantic import Field
 
 from fairsid.audit.bootstrap import compare
 from fairsid.audit.metrics import K, ndcg
-from fairsid.audit.results import Comparison, Verdict
+from fairsid.audit.results import Audit, Comparison, Verdict
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
 from fairsid.model.replay import replay
@@ -23,10 +23,27 @@ class GateSettings(Settings):
     )
 
 
+def judge(
+    candidate: Recommender, champion: Recommender | None, dataset: Dataset, settings: GateSettings
+) -> Verdict:
+    """Both models are on a snapshot of this dataset."""
+    comparisons = Audit.model_validate(candidate.bundle.audit).comparisons
+    if champion is None:
+        return decide(comparisons, settings)
+    if dataset.events.time.max() < champion.bundle.facts.data.newest_training_time:
+        reason = "The log ends before the champion's training did. Is the export old, or cut short?"
+        return Verdict(approved=False, reasons=[reason])
+    if comparison := against_champion(candidate, champion, dataset):
+        return decide([*comparisons, comparison], settings)
+    verdict = decide(comparisons, settings)
+    verdict.reasons.append("Not compared with the champion: no request is newer than its training.")
+    return verdict
+
+
 def against_champion(
     candidate: Recommender, champion: Recommender, dataset: Dataset
 ) -> Comparison | None:
-    """Both on a snapshot of this dataset. None if the champion may have seen every answer."""
+    """None if the champion may have trained on every answer."""
     requests, trained_on = dataset.requests(Part.TEST), champion.bundle.facts.data
     if trained_on.hashes["training_events"] != dataset.facts.hashes["training_events"]:
         requests = requests[requests.time > trained_on.newest_training_time]

@@ -25,12 +25,6 @@ CENTRE = -5.0
 
 
 class CalibrateSettings(Settings):
-    depth: int = Field(
-        50,
-        ge=1,
-        le=1000,
-        description="With no impressions: length of the lists that it is fitted on.",
-    )
     shrinkage: float = Field(
         1.0, gt=0, description="How hard each context's curve is pulled toward the shared one."
     )

@@ -34,7 +34,7 @@ def list_models(folder: Folder = Path(), as_json: Json = False) -> None:
         (
             [
                 entry.version,
-                "champion" if entry.champion else "",
+                "champion" if entry.champion else "withdrawn" if entry.withdrawn else "",
                 f"{entry.created:%Y-%m-%d %H:%M}",
                 verdicts[entry.verdict.approved if entry.verdict else None],
                 *(f"{entry.metrics[name]:.4f}" for name in ("recall_at_10", "ndcg_at_10", "dgu")),
@@ -50,13 +50,13 @@ def promote(
     folder: Folder = Path(),
 ) -> None:
     """Make a version the champion and package it, whatever the gate said."""
-    from fairsid.pipeline import release
     from fairsid.pipeline.lock import locked
     from fairsid.pipeline.package import package
     from fairsid.pipeline.workspace import Workspace
+    from fairsid.registry.registry import Registry
 
     workspace = Workspace.open(folder)
     version = workspace.store.resolve(model)
     with locked(workspace.root):
-        release.promote(workspace, version)
+        Registry(workspace.store).overrule(version)
         print(f"Version {version} is the champion. Its Bento is {package(workspace, version)}.")

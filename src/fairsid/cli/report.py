@@ -15,6 +15,7 @@ def report(folder: Folder = Path(), model: Model = "champion", as_json: Json = F
     """Summarise a model's audit, and write its HTML report."""
     from fairsid.audit.report import render_report
     from fairsid.audit.results import Audit
+    from fairsid.pipeline.params import PARAMS
     from fairsid.registry.registry import Registry
     from fairsid.serving.bundle import BundleFacts
     from fairsid.serving.manifest import verify
@@ -22,16 +23,20 @@ def report(folder: Folder = Path(), model: Model = "champion", as_json: Json = F
 
     store = Store(folder)
     version = store.resolve(model)
-    bundle, entry = store.bundle(version), Registry(store).describe(version)
+    bundle = store.bundle(version)
+    # A model that Python saved has been through no gate.
+    verdict = Registry(store).describe(version).verdict if (folder / PARAMS).exists() else None
     verify(bundle)
     audit, page = Audit.load(bundle), folder / "reports" / f"version-{version}.html"
     page.parent.mkdir(exist_ok=True)
-    page.write_text(render_report(audit, BundleFacts.load(bundle), version, entry.verdict), "utf-8")
+    page.write_text(render_report(audit, BundleFacts.load(bundle), version, verdict), "utf-8")
     if as_json:
-        details = {"report": str(page), "audit": audit.model_dump(mode="json")}
-        print(json.dumps(entry.model_dump(mode="json") | details))
+        details = {"report": str(page), "metrics": audit.metrics(), "audit": audit.model_dump()}
+        print(
+            json.dumps({"version": version, **(verdict.model_dump() if verdict else {}), **details})
+        )
     else:
-        print_summary(bundle, version, entry.verdict)
+        print_summary(bundle, version, verdict)
         print(f"\nFull report: {page}")
 
 

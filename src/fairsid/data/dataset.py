@@ -1,7 +1,7 @@
 """The inputs after reading and splitting, with ids replaced by indices."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Self
@@ -21,6 +21,7 @@ REFRESHES = 8
 class DatasetFacts(BaseModel):
     split_method: str
     trained_items: int
+    items_before_test: int
     newest_training_time: int
     events: dict[str, int]
     hashes: dict[str, str]
@@ -28,10 +29,20 @@ class DatasetFacts(BaseModel):
 
 
 @dataclass(frozen=True)
+class Period:
+    """Some held-out moments, and what was known when the first of them came."""
+
+    rows: Array
+    recent_counts: Array
+    unknown: Array  # [items] in no catalogue file and no event so far, so not recommendable.
+
+
+@dataclass(frozen=True)
 class Dataset:
-    """Row i of `items` is item i, and the first `facts.trained_items` have training events."""
+    """Row i of `items` is item i: first the trained ones, last those that only test rows name."""
 
     items: pa.Table
+    listed: Array  # [items] whether the catalogue file has it.
     user_ids: pa.Array
     events: Events
     impressions: pa.Table | None  # user, item, time, part, position, outcome
@@ -41,16 +52,30 @@ class Dataset:
         """[items] training events."""
         return self.events.training.item_counts(len(self.items))
 
-    def periods(self, times: Array) -> Iterator[tuple[Array, Array]]:
-        """Divide held-out moments into periods: their indices, and the recent counts known then."""
+    def before_test(self) -> "Dataset":
+        """With no trace of the test window. Everything that is fitted or chosen sees only this."""
+        items, shown = self.facts.items_before_test, self.impressions
+        return replace(
+            self,
+            items=self.items[:items],
+            listed=self.listed[:items],
+            events=self.events[self.events.part != Part.TEST],
+            impressions=shown and shown.filter(shown["part"].to_numpy() != Part.TEST),
+        )
+
+    def periods(self, times: Array) -> Iterator[Period]:
         if self.facts.split_method != "time":
-            yield np.arange(len(times)), self.events.training.recent_counts(len(self.items))
+            yield self._period(np.arange(len(times)), self.events.training)
             return
         starts = np.unique(np.sort(times)[:: max(1, -(-len(times) // REFRESHES))])
         period = starts.searchsorted(times, side="right") - 1
         for index, start in enumerate(starts):
-            known = self.events[self.events.time < start]
-            yield np.flatnonzero(period == index), known.recent_counts(len(self.items))
+            earlier = self.events[self.events.time < start]
+            yield self._period(np.flatnonzero(period == index), earlier)
+
+    def _period(self, rows: Array, earlier: Events) -> Period:
+        unseen = earlier.item_counts(len(self.items)) == 0
+        return Period(rows, earlier.recent_counts(len(self.items)), unseen & ~self.listed)
 
     def requests(self, part: Part) -> Requests:
         """The requests of a part that have a history."""
@@ -61,6 +86,7 @@ class Dataset:
         events = pa.table({name: getattr(self.events, name) for name in columns})
         pq.write_table(events, folder / "events.parquet")
         pq.write_table(self.items, folder / "items.parquet")
+        pq.write_table(pa.table({"listed": self.listed}), folder / "listed.parquet")
         pq.write_table(pa.table({"user_id": self.user_ids}), folder / "users.parquet")
         if self.impressions is not None:
             pq.write_table(self.impressions, folder / "impressions.parquet")
@@ -72,6 +98,7 @@ class Dataset:
         impressions = folder / "impressions.parquet"
         return cls(
             pq.read_table(folder / "items.parquet"),
+            pq.read_table(folder / "listed.parquet")["listed"].to_numpy(),
             pq.read_table(folder / "users.parquet")["user_id"].combine_chunks(),
             Events(**{name: events[name].to_numpy() for name in events.column_names}),
             pq.read_table(impressions) if impressions.exists() else None,

@@ -35,9 +35,16 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
     time = inputs.events["time"].to_numpy()[by_user]
     events, windows = split_events(user[by_user], item, time, user_hashes, settings)
 
-    untrained = events.training.item_counts(len(inputs.items)) == 0
-    item_hashes = _hashes(inputs.items["item_id"])
-    order = np.lexsort((item_hashes, untrained))
+    shown, ids = inputs.impressions, inputs.items["item_id"]
+    listed = pc.is_in(ids, inputs.listed_ids).to_numpy()
+    known = listed | (events[events.part != Part.TEST].item_counts(len(ids)) > 0)
+    if shown is not None:
+        viewer, shown_at = _indices(shown["user_id"], user_ids), shown["time"].to_numpy()
+        shown_item, shown_part = _indices(shown["item_id"], ids), windows.parts(viewer, shown_at)
+        known[shown_item[shown_part != Part.TEST]] = True
+    trained = events.training.item_counts(len(ids)) > 0
+    item_hashes = _hashes(ids)
+    order = np.lexsort((item_hashes, ~trained, ~known))
     items, item_hashes = inputs.items.take(order), item_hashes[order]
     events = replace(events, item=np.argsort(order)[events.item])
     _check_enough(events, settings)
@@ -51,28 +58,28 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
         "items": content_hash(item_hashes, _hashes(items["text"])),
     }
     impressions, outcome = None, None
-    if (shown := inputs.impressions) is not None:
+    if shown is not None:
         outcome = inputs.summary.outcomes[0]
-        viewer, shown_at = _indices(shown["user_id"], user_ids), shown["time"].to_numpy()
         columns = {
             "user": viewer,
-            "item": _indices(shown["item_id"], items["item_id"]),
+            "item": np.argsort(order)[shown_item],
             "time": shown_at,
-            "part": windows.parts(viewer, shown_at),
+            "part": shown_part,
             "position": shown["position"].to_numpy(),
             "outcome": shown[outcome].to_numpy(),
         }
-        _check_impressions(columns["part"])
+        _check_impressions(shown_part)
         impressions, hashes["impressions"] = pa.table(columns), content_hash(*columns.values())
     facts = DatasetFacts(
         split_method=settings.method,
-        trained_items=int((~untrained).sum()),
+        trained_items=int(trained.sum()),
+        items_before_test=int(known.sum()),
         newest_training_time=int(events.training.time.max()),
         events={part.name.lower(): int((events.part == part).sum()) for part in Part},
         hashes=hashes,
         outcome=outcome,
     )
-    return Dataset(items, user_ids, events, impressions, facts)
+    return Dataset(items, listed[order], user_ids, events, impressions, facts)
 
 
 def _hashes(texts: pa.Array | pa.ChunkedArray) -> Array:
@@ -107,8 +114,10 @@ def _check_enough(events: Events, settings: SplitSettings) -> None:
     ]
     if lacking:
         other = ", or set split.method=leave_last_out" * (settings.method != "leave_last_out")
-        heading = f"The log's {len(events):,} events are too few to learn from and audit:"
-        raise InputError("\n".join([heading, *lacking, f"Bring a longer log{other}."]))
+        users = len(np.unique(events.user))
+        heading = f"{len(events):,} events of {users:,} users are too few to learn from and audit:"
+        remedy = f"Bring a log with more returning users{other}."
+        raise InputError("\n".join([heading, *lacking, remedy]))
 
 
 def _check_impressions(parts: Array) -> None:

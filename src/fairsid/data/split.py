@@ -64,8 +64,12 @@ def split_events(
         from_end = np.cumsum(counts)[user] - np.arange(len(user))
         from_end[counts[user] < 3] = 3
         windows = Windows(np.full(users, NEVER), np.full(users, NEVER), tunes)
-        windows.validation[user[from_end == 2]] = time[from_end == 2]
-        windows.test[user[from_end == 1]] = time[from_end == 1]
+        # An impression belongs with the event that follows it.
+        for begins, held_out in (
+            (windows.validation, from_end == 2),
+            (windows.test, from_end == 1),
+        ):
+            begins[user[held_out]] = time[np.flatnonzero(held_out) - 1] + 1
         part = windows.label(user, from_end <= 2, from_end == 1)
         return Events(user, item, time, np.arange(len(user)), part), windows
 

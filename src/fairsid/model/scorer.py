@@ -65,10 +65,13 @@ class Scorer:
         self._penalty = policy.strength * frequency_penalty(model, policy.frequencies)
         self._set_priors(recent_counts)
 
-    def as_of(self, recent_counts: Array) -> Self:
-        """This scorer with the recent counts of another moment."""
+    def as_of(self, recent_counts: Array, unknown: Array | None = None) -> Self:
+        """This scorer at another moment. Items that were `unknown` then score -inf."""
         other = copy(self)
         other._set_priors(recent_counts)
+        if unknown is not None:
+            other.priors[unknown] = other.fallback[unknown] = -torch.inf
+            other.best_sellers = other.fallback.argsort(descending=True, stable=True)
         return other
 
     def _set_priors(self, recent_counts: Array) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -31,6 +32,17 @@ TEMPLATE_FILES = (
     "bentos/bentofile.yaml",
 )
 NOT_FOR_GIT = ("/.fairsid", "/artifacts", "/bentos/built", "/data", "/registry", "/reports")
+# Runs replace these, so nothing of the user's may be there.
+GENERATED = (
+    "artifacts",
+    "registry",
+    "data/imported",
+    "bentos/built",
+    "metrics.json",
+    "code.json",
+    "data.dvc",
+    "dvc.lock",
+)
 
 
 def create_workspace(folder: Path, overrides: Mapping[str, Any], *, sample: bool = False) -> None:
@@ -43,6 +55,11 @@ def create_workspace(folder: Path, overrides: Mapping[str, Any], *, sample: bool
         raise InputError(f"{folder} is already a workspace. Change it with `fairsid run --set`.")
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name a folder for the workspace.")
+    with suppress(SCMError), Git(str(folder)) as enclosing:
+        if enclosing.is_tracked(str(folder / "data")):
+            raise InputError(
+                f"Git tracks {folder / 'data'}, which DVC must. Choose another folder."
+            )
     keys = [f"data.{role}" for role in ROLES if isinstance(overrides.get(f"data.{role}"), str)]
     sources = {key: Path(overrides[key]).expanduser().absolute() for key in keys}
     if sample and sources:
@@ -73,7 +90,7 @@ def create_workspace(folder: Path, overrides: Mapping[str, Any], *, sample: bool
 
 def _lay_down(draft: Path, folder: Path) -> None:
     names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
-    if taken := [str(name) for name in names if (folder / name).exists()]:
+    if taken := [name for name in (*map(str, names), *GENERATED) if (folder / name).exists()]:
         raise InputError(f"{folder} already has {', '.join(sorted(taken))}. Choose another folder.")
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -84,10 +101,7 @@ def _put_under_git(folder: Path) -> None:
     """DVC's diffs and experiments need Git. Nothing is committed."""
     with (folder / ".gitignore").open("a") as ignored:
         print("", *NOT_FOR_GIT, "__pycache__/", ".env", sep="\n", file=ignored)
-    try:
-        with Git(str(folder)) as enclosing:
-            if not enclosing.is_ignored(str(folder / "dvc.yaml")):
-                return
-    except SCMError:
-        pass
+    with suppress(SCMError), Git(str(folder)) as enclosing:
+        if not enclosing.is_ignored(str(folder / "dvc.yaml")):
+            return
     Git.init(str(folder)).close()

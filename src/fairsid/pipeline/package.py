@@ -39,7 +39,9 @@ def package(workspace: Workspace, version: int) -> str:
             )
             if done.returncode:
                 raise FairsidError(f"The Bento could not be built:\n{done.stdout}{done.stderr}")
-    tag = f"{next(home.glob(f'bentos/*/{label}')).parent.name}:{label}"
+    built = next(home.glob(f"bentos/*/{label}"))
+    (built.parent / "latest").write_text(label)  # Also when an older version is promoted again.
+    tag = f"{built.parent.name}:{label}"
     logger.info("package: %s is in bentos/built", tag)
     return tag
 

@@ -1,7 +1,7 @@
 """What follows the stages: register, refresh the snapshot, gate and promote."""
 
-from fairsid.audit.gate import against_champion, decide
-from fairsid.audit.results import Audit, Verdict
+from fairsid.audit.gate import judge
+from fairsid.audit.results import Verdict
 from fairsid.pipeline.settings import flatten
 from fairsid.pipeline.workspace import Workspace
 from fairsid.registry.registry import Registry
@@ -27,21 +27,16 @@ def gate(workspace: Workspace, version: int) -> Verdict:
     champion = store.champion()
     if version == champion:
         return Verdict(approved=True, reasons=["It is the champion already."])
+    if registry.describe(version).withdrawn:
+        return Verdict(approved=False, reasons=["It was the champion, and was replaced by hand."])
 
-    comparisons, notes = Audit.load(store.bundle(version)).comparisons, []
-    if champion is not None:
-        ours, theirs = (
-            Recommender.load(workspace.root, number, workspace.settings.device)
-            for number in (version, champion)
-        )
-        if comparison := against_champion(ours, theirs, workspace.dataset):
-            comparisons.append(comparison)
-        else:
-            notes.append(
-                "Not compared with the champion: no test request is newer than its training."
-            )
-    verdict = decide(comparisons, workspace.settings.gate)
-    verdict.reasons += notes
+    ours = Recommender.load(workspace.root, version, workspace.settings.device)
+    theirs = (
+        None
+        if champion is None
+        else Recommender.load(workspace.root, champion, workspace.settings.device)
+    )
+    verdict = judge(ours, theirs, workspace.dataset, workspace.settings.gate)
     registry.record_verdict(version, verdict)
     return verdict
 

@@ -40,11 +40,19 @@ class PipelineSettings(Settings):
     def _every_setting_has_an_effect(self) -> Self:
         if (self.model.generated_levels or 0) > self.tokenize.levels:
             raise ValueError("model.generated_levels cannot exceed tokenize.levels.")
+        no_split = self.rebalance.share == 0 and "rebalance.share is 0"
+        no_epochs = self.finetune.max_epochs == 0 and "finetune.max_epochs is 0"
         overruled = {
             "split.targets": self.split.method != "time" and "split.method is not time",
             "split.share": self.split.method == "leave_last_out" and "the split is leave_last_out",
             "debias.budget": self.debias.strength is not None and "debias.strength is fixed",
-            "calibrate.depth": self.data.impressions and "probabilities come from impressions",
+            "debias.frequencies": self.debias.strength == 0 and "debias.strength is 0",
+            "rebalance.max_pieces": no_split,
+            "rebalance.balance": no_split,
+            "finetune.learning_rate": no_epochs,
+            "finetune.lora_rank": no_epochs,
+            "finetune.lora_alpha": no_epochs,
+            "finetune.tree_weight": no_epochs,
         }
         for name, reason in overruled.items():
             section, field = name.split(".")

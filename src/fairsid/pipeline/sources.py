@@ -14,7 +14,7 @@ ROLES = ("events", "items", "impressions")
 
 
 def check_sources(workspace: Workspace) -> None:
-    """Raise what the validate stage would, before anything in the workspace is touched."""
+    """Read and split the sources, so that a bad file is refused before anything is touched."""
     if not (workspace.settings.data.events or workspace.settings.data.impressions):
         raise InputError("There is no event log. Name one with --events, or in data.events.")
     events, items, impressions = (_source(workspace, role) for role in ROLES)

@@ -48,6 +48,10 @@ class Workspace:
     def dataset(self) -> Dataset:
         return Dataset.load(self.output("validate") / "dataset")
 
+    @cached_property
+    def before_test(self) -> Dataset:
+        return self.dataset.before_test()
+
     @property
     def vectors(self) -> Path:
         return self.output("embed") / "vectors.safetensors"

@@ -20,6 +20,7 @@ NAME = "fairsid"
 class Version(BaseModel):
     version: int
     champion: bool
+    withdrawn: bool
     created: datetime
     verdict: Verdict | None
     metrics: dict[str, float]
@@ -52,12 +53,20 @@ class Registry:
         self.store.set_champion(version)
         self.client.set_registered_model_alias(NAME, "champion", str(version))
 
+    def overrule(self, version: int) -> None:
+        """Promote by hand. The flow will not bring back the champion that this displaces."""
+        for number, withdrawn in ((self.store.champion(), True), (version, False)):
+            if number is not None:
+                self.client.set_model_version_tag(NAME, str(number), "withdrawn", str(withdrawn))
+        self.promote(version)
+
     def describe(self, version: int) -> Version:
         record = self.client.get_model_version(NAME, str(version))
         verdict = record.tags.get("verdict")
         return Version(
             version=version,
             champion=version == self.store.champion(),
+            withdrawn=record.tags.get("withdrawn") == "True",
             created=datetime.fromtimestamp(record.creation_timestamp // 1000, UTC),
             verdict=Verdict.model_validate_json(verdict) if verdict else None,
             metrics=Audit.load(self.store.bundle(version)).metrics(),

@@ -87,6 +87,8 @@ class Recommender:
         return [self._item_ids[row] for row in self._stored_history(user_id)]
 
     def title(self, item_id: str) -> str | None:
+        if item_id not in self._item_rows:
+            raise InputError(f'The catalogue has no item "{item_id}".')
         return self.snapshot.items["title"][self._item_rows[item_id]].as_py()
 
     @cached_property

@@ -35,11 +35,12 @@ def rebalance(
     residuals = tokenizer.residuals(items.vectors[trained])[1].double().numpy()
     moves, codes = tokenizer.moves.numpy().copy(), items.codes.numpy().copy()
     origins = [list(range(size)) for _ in range(levels)]
+    splits = max(round(settings.share * size), int(settings.share > 0))
 
     for level in range(levels):
         is_last = level == levels - 1
         popularity = np.bincount(old[:, level], counts, minlength=size)
-        for token in np.argsort(-popularity, kind="stable")[: round(settings.share * size)]:
+        for token in np.argsort(-popularity, kind="stable")[:splits]:
             under = old[:, level] == token
             keys = trained[under] if is_last else old[under, level + 1]
             children, child = np.unique(keys, return_inverse=True)

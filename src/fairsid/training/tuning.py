@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fairsid.audit.metrics import ndcg
 from fairsid.data.dataset import Dataset
-from fairsid.data.events import Part, Requests
+from fairsid.data.events import Events, Part
 from fairsid.model.network import GenerativeModel
 from fairsid.model.replay import replay
 from fairsid.model.scorer import Policy, Scorer
@@ -36,7 +36,7 @@ class Tuning:
         self.requests = dataset.requests(Part.TUNE).sample(MAX_REQUESTS)
         exclude_seen = settings.exclude_seen
         if exclude_seen == "auto":
-            repeats = repeat_share(self.requests, len(dataset.items))
+            repeats = repeat_share(dataset.events)
             exclude_seen = repeats < MIN_REPEAT_SHARE
             logger.info(
                 "%.1f%% of validation targets are repeats, so seen items are %s.",
@@ -58,9 +58,11 @@ class Tuning:
         return float(ndcg(lists, self.requests.targets).mean())
 
 
-def repeat_share(requests: Requests, items: int) -> float:
-    """The share of the targets that the user had chosen before."""
-    keys = [
-        rows * items + item for rows, item in (requests.targets.pairs(), requests.histories.pairs())
-    ]
-    return float(np.isin(*keys).mean())
+def repeat_share(events: Events) -> float:
+    """The share of the tuning targets that the user had chosen before."""
+    repeated = np.ones(len(events), bool)
+    repeated[
+        np.unique(events.user * (events.item.max() + 1) + events.item, return_index=True)[1]
+    ] = False
+    has_history = events.basket > events.basket[events.user.searchsorted(events.user)]
+    return float(repeated[has_history & (events.part == Part.TUNE)].mean())

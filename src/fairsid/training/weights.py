@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize, pad
 
 from fairsid.data.events import Requests
 from fairsid.model.exact import exact_batch_size, id_log_probs
@@ -24,10 +25,10 @@ def fit_weights(model: GenerativeModel, tuning: Tuning) -> Weights:
     """
     requests = tuning.requests.sample(MAX_REQUESTS)
     scorer, samples = tuning.scorer(model, tuning.plain_policy), []
-    for rows, recent_counts in tuning.dataset.periods(requests.time):
-        then = scorer.as_of(recent_counts)
-        for batch in batches(np.ones(len(rows)), exact_batch_size(scorer)):
-            samples.append(_sample(then, requests[rows[batch]]))
+    for period in tuning.dataset.periods(requests.time):
+        then = scorer.as_of(period.recent_counts, period.unknown)
+        for batch in batches(np.ones(len(period.rows)), exact_batch_size(scorer)):
+            samples.append(_sample(then, requests[period.rows[batch]]))
     signals, corrections, labels = map(torch.cat, zip(*samples, strict=True))
 
     defaults = Weights().model_dump()
@@ -39,7 +40,7 @@ def fit_weights(model: GenerativeModel, tuning: Tuning) -> Weights:
     def loss() -> Tensor:
         optimizer.zero_grad()
         scores = signals @ (start + shift * deviations)
-        misfit = (scores + corrections).logsumexp(1).sum() - (scores * labels).sum()
+        misfit = (scores + corrections).logsumexp(1) @ labels.sum(1) - (scores * labels).sum()
         value = (misfit + shift.square().sum() / 2) / len(labels)
         value.backward()
         return value.detach()
@@ -58,15 +59,18 @@ def _sample(scorer: Scorer, requests: Requests) -> tuple[Tensor, Tensor, Tensor]
     log_probs = id_log_probs(scorer, query)
     labels = torch.zeros_like(log_probs)
     labels[requests.targets.pairs()] = 1
+    unknown = scorer.priors.isinf()
+    labels[:, unknown] = 0
     priority = log_probs.exp() + scorer.fallback.exp() + 1 / log_probs.shape[1]
-    priority[requests.histories.pairs()] += 1 / CANDIDATES * 8
+    priority[requests.histories.pairs()] += 8 / CANDIDATES
     priority = priority.masked_fill(labels > 0, torch.inf)
 
     drawn = min(CANDIDATES, priority.shape[1])
-    keys = torch.nn.functional.pad(priority / (1 - torch.rand_like(priority)), (0, 1))
+    keys = pad(priority / (1 - torch.rand_like(priority)), (0, 1))
     keys, items = keys.topk(drawn + 1)
     items = items[:, :drawn]
     corrections = (keys[:, drawn:] / priority.gather(1, items)).nan_to_num(1).clamp(min=1).log()
+    corrections[unknown[items]] = -1e4
 
     rows = torch.arange(len(items), device=items.device).repeat_interleave(drawn)
     signals = scorer.pair_signals(
@@ -75,4 +79,4 @@ def _sample(scorer: Scorer, requests: Requests) -> tuple[Tensor, Tensor, Tensor]
     signals |= {name: values[items.flatten()] for name, values in scorer.item_signals.items()}
     stacked = torch.stack([signals[name] for name in Weights.model_fields], 1)
     labels = labels.gather(1, items)
-    return stacked.view(len(items), drawn, -1), corrections, labels / labels.sum(1, keepdim=True)
+    return stacked.view(len(items), drawn, -1), corrections, normalize(labels, p=1)

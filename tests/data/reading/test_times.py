@@ -91,3 +91,8 @@ def test_times_under_an_unknown_name_are_asked_about(read, refusal):
     assert "data.time_column" in refusal(events)
     assert read(events, time_column="zeitpunkt").events["time"][0].as_py() == MIDNIGHT
     assert not read(events, time_column="none").summary.has_times
+
+
+@pytest.mark.parametrize("zone", ["BST", "CST", "CEST"])
+def test_a_zone_named_by_letters_is_not_guessed(refusal, zone):
+    assert "data.time_zone" in refusal(log(f"2025-07-01 12:00:00 {zone}"))

@@ -28,12 +28,14 @@ class Inputs:
         One row for each item of the catalogue or of either log.
     impressions: request_id, user_id, item_id, position (from 1), time, then an int8 column for
         each of summary.outcomes and a string column for each of summary.contexts. Sorted by time.
+    listed_ids: the items of the catalogue file. The others are known only once a log names them.
     """
 
     events: "pa.Table"
     items: "pa.Table"
     impressions: "pa.Table | None"
     summary: ReadingSummary
+    listed_ids: "pa.ChunkedArray"
 
 
 def read_inputs(
@@ -51,6 +53,9 @@ def read_inputs(
             items_table(reading, catalogue, shown is not None),
             impressions_table(reading, shown) if shown else None,
             summary,
+            reading.db.sql(f"FROM items WHERE {items is not None}")
+            .select("item_id")
+            .to_arrow_table()[0],
         )
 
 

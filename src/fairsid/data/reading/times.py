@@ -13,6 +13,7 @@ from fairsid.errors import InputError
 
 _CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?(\s?[ap]m)?", re.IGNORECASE)
 _LOOKS_LIKE_A_TIME = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{4}.*|1[0-9]{9}(\d{3})?")
+_ZONE_LETTERS = re.compile(r":\d\d\b.* (?!GMT)[A-Z]{2,3}T\s*$")  # BST is British, or Bangladeshi.
 _FROM_UNIT = {
     "s": "{} * 1000",
     "ms": "{}",
@@ -50,7 +51,13 @@ def time_selections(table: Table, text: str) -> list[str]:
 
     They add `time` in milliseconds, and leave in `written` only what they could not read.
     """
-    sample = f"(SELECT unnest({literals(table.peek(text, 1000))}) AS written)"
+    values = table.peek(text, 1000)
+    if zoned := next(filter(_ZONE_LETTERS.search, values), None):
+        raise InputError(
+            f"{table.name}: {quoted([zoned])} names its zone by letters, which several zones "
+            "share.\nWrite offsets such as +01:00, or remove the letters and set data.time_zone."
+        )
+    sample = f"(SELECT unnest({literals(values)}) AS written)"
     if formula := _unit_formula(table, sample):
         steps = ["*, number(written) AS time", f"* REPLACE ({formula.format('time')} AS time)"]
     else:

@@ -31,7 +31,9 @@ def run(workspace: Workspace, output: Path) -> None:
     )
     tokenizer = Tokenizer.load(workspace.output("rebalance") / "tokenizer.safetensors")
     calibrator = Calibrator.load(workspace.output("calibrate") / "calibrator.safetensors")
-    bundle = Bundle(snapshot.item_ids, model, tokenizer, calibrator, facts, audit={})
+    bundle = Bundle(
+        snapshot.item_ids[: len(model.items)], model, tokenizer, calibrator, facts, audit={}
+    )
 
     findings = (workspace.output("validate") / "findings.json").read_bytes()
     result = audit(

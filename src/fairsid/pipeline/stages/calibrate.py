@@ -9,11 +9,13 @@ from fairsid.model.network import GenerativeModel
 from fairsid.model.scorer import Policy, Scorer
 from fairsid.pipeline.workspace import Workspace
 
+DEPTH = 50  # With no impressions, the length of the lists that the layer is fitted on.
+
 
 def run(workspace: Workspace, output: Path) -> None:
-    dataset, settings = workspace.dataset, workspace.settings.calibrate
+    dataset, settings = workspace.before_test, workspace.settings.calibrate
     scorer = Scorer(*load_finetuned(workspace), dataset.item_counts())
-    scored, outcomes = held_out_examples(scorer, dataset, Part.FIT, settings.depth)
+    scored, outcomes = held_out_examples(scorer, dataset, Part.FIT, DEPTH)
     Calibrator.fit(scored, outcomes, settings).save(output / "calibrator.safetensors")
 
 

@@ -15,7 +15,7 @@ def run(workspace: Workspace, output: Path) -> None:
     settings, device = workspace.settings, workspace.device
     trained = GenerativeModel.load(workspace.output("train") / "model.safetensors", device)
     items = CodedItems.load(workspace.output("rebalance") / "items.safetensors").to(device)
-    tuning = Tuning(workspace.dataset, settings.recommend)
+    tuning = Tuning(workspace.before_test, settings.recommend)
 
     model = finetune(trained, items, tuning, settings.train, settings.finetune)
     policy = tuning.plain_policy.model_copy(update={"weights": fit_weights(model, tuning)})

@@ -10,7 +10,8 @@ from fairsid.tokenizer.vectors import ItemVectors
 
 
 def run(workspace: Workspace, output: Path) -> None:
-    dataset, vectors = workspace.dataset, ItemVectors.load(workspace.vectors).values
+    dataset, vectors = workspace.before_test, ItemVectors.load(workspace.vectors).values
+    vectors = vectors[: len(dataset.items)]
     trained = vectors[: dataset.facts.trained_items]
     tokenizer = fit_tokenizer(trained, workspace.settings.tokenize, workspace.device)
     tokenizer.save(output / "tokenizer.safetensors")

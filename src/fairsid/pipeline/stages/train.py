@@ -11,5 +11,5 @@ from fairsid.training.tuning import Tuning
 def run(workspace: Workspace, output: Path) -> None:
     settings = workspace.settings
     items = CodedItems.load(workspace.output("tokenize") / "items.safetensors").to(workspace.device)
-    tuning = Tuning(workspace.dataset, settings.recommend)
+    tuning = Tuning(workspace.before_test, settings.recommend)
     train(items, tuning, settings.model, settings.train).save(output / "model.safetensors")
