@@ -74,7 +74,7 @@ def test_recent_counts_hold_nothing_from_a_request_s_future(dataset):
     for period in dataset.periods(requests.time):
         rows, counts = period.rows, period.recent_counts
         earlier = dataset.events[dataset.events.time < requests.time[rows].min()]
-        assert counts.sum() >= 500
+        assert counts.sum() >= 250
         assert (counts <= earlier.item_counts(len(counts))).all()
         covered += rows.tolist()
     assert sorted(covered) == list(range(len(requests)))

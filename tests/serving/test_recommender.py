@@ -48,8 +48,9 @@ def test_filters_combine(recommender):
 
 def test_an_unknown_user_gets_recent_best_sellers_and_is_told_so(recommender, shop):
     answer = recommender.recommend("nobody", k=3)
-    counts = shop["events"].to_pandas().item_id[-500:].value_counts()
-    assert counts[ids(answer)].tolist() == counts[:3].tolist()
+    log = shop["events"].to_pandas()
+    weights = 0.5 ** ((len(log) - log.timestamp.rank(method="max")) / 250)
+    assert ids(answer) == weights.groupby(log.item_id).sum().nlargest(3).index.tolist()
     assert answer.fallback == "unknown_user"
     assert recommender.recommend(history=["gone"]).fallback == "no_history"
 

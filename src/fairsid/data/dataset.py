@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from fairsid.data.events import Events, Part, Requests
+from fairsid.data.events import NEVER, Events, Part, Requests
 from fairsid.ragged import Array
 
 # Recent counts are refreshed this many times in a window, as nightly snapshots would be.
-REFRESHES = 8
+REFRESHES = 32
 
 
 class DatasetFacts(BaseModel):
@@ -64,18 +64,17 @@ class Dataset:
         )
 
     def periods(self, times: Array) -> Iterator[Period]:
-        if self.facts.split_method != "time":
-            yield self._period(np.arange(len(times)), self.events.training)
-            return
-        starts = np.unique(np.sort(times)[:: max(1, -(-len(times) // REFRESHES))])
-        period = starts.searchsorted(times, side="right") - 1
+        """Only a split by time has a clock that all users share. The others know only training."""
+        events, starts = self.events.training, np.array([NEVER])
+        if self.facts.split_method == "time":
+            events = self.events
+            starts = np.unique(np.sort(times)[:: max(1, -(-len(times) // REFRESHES))])
+        period = starts[1:].searchsorted(times, side="right")
+        first_times = events.first_times(len(self.items))
         for index, start in enumerate(starts):
-            earlier = self.events[self.events.time < start]
-            yield self._period(np.flatnonzero(period == index), earlier)
-
-    def _period(self, rows: Array, earlier: Events) -> Period:
-        unseen = earlier.item_counts(len(self.items)) == 0
-        return Period(rows, earlier.recent_counts(len(self.items)), unseen & ~self.listed)
+            unknown = (first_times >= start) & ~self.listed
+            recent_counts = events.recent_counts(len(self.items), before=start)
+            yield Period(np.flatnonzero(period == index), recent_counts, unknown)
 
     def requests(self, part: Part) -> Requests:
         """The requests of a part that have a history."""

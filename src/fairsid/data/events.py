@@ -8,8 +8,9 @@ import numpy as np
 
 from fairsid.ragged import Array, Ragged
 
-RECENT_SHARE = 0.05
-RECENT_MINIMUM = 500
+ALWAYS, NEVER = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+# A recent count halves an event's weight each time this share of the log, or this many, follow it.
+HALF_LIFE_SHARE, MIN_HALF_LIFE = 0.01, 250
 
 
 class Part(IntEnum):
@@ -71,13 +72,25 @@ class Events:
     def item_counts(self, items: int) -> Array:
         return np.bincount(self.item, minlength=items)
 
-    def recent_counts(self, items: int) -> Array:
-        """Events per item in the newest twentieth of the log."""
-        older = len(self) - max(RECENT_MINIMUM, int(RECENT_SHARE * len(self)))
-        if older <= 0:
-            return self.item_counts(items)
-        since = np.partition(self.time, older)[older]
-        return np.bincount(self.item[self.time >= since], minlength=items)
+    def recent_counts(self, items: int, before: int = NEVER) -> Array:
+        """[items] earlier events, the newest weighing most. Age is in events, so needs no clock."""
+        times, chosen = self._timeline
+        end = times.searchsorted(before)
+        half_life = max(MIN_HALF_LIFE, HALF_LIFE_SHARE * end)
+        start = max(0, end - int(12 * half_life))
+        ages = end - times.searchsorted(times[start:end], side="right")
+        return np.bincount(chosen[start:end], 0.5 ** (ages / half_life), minlength=items)
+
+    def first_times(self, items: int) -> Array:
+        """[items] the time of each item's first event, or NEVER."""
+        first = np.full(items, NEVER)
+        np.minimum.at(first, self.item, self.time)
+        return first
+
+    @cached_property
+    def _timeline(self) -> tuple[Array, Array]:
+        order = np.argsort(self.time, kind="stable")
+        return self.time[order], self.item[order]
 
     def histories(self, users: Array) -> Ragged:
         """Everything that each of these users did."""

@@ -6,11 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from fairsid.data.events import Events, Part
+from fairsid.data.events import ALWAYS, NEVER, Events, Part
 from fairsid.ragged import Array
 from fairsid.settings import Settings
-
-ALWAYS, NEVER = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 
 class SplitSettings(Settings):

@@ -89,7 +89,7 @@ class Scorer:
             (level.total(shifted) / level.total(counts + 1)).log()
             for level in self.model.tree.levels
         ]
-        # With no history: recent best sellers, ties settled by training events.
+        # With no history: recent best sellers, smoothed by training events.
         demand = recent + (counts + 1) / (counts.max() + 2)
         self.fallback = (demand / demand.sum()).log()
         self.best_sellers = self.fallback.argsort(descending=True, stable=True)
