@@ -6,7 +6,7 @@ from typing import Any
 
 import bentoml
 
-from fairsid.serving.guard import Guard
+from fairsid.serving.guard import Guard, keep_bad_requests_out_of_the_log
 from fairsid.serving.messages import Answer, Request
 from fairsid.serving.recommender import Recommender
 
@@ -14,6 +14,7 @@ from fairsid.serving.recommender import Recommender
 @bentoml.service(name="fairsid", http={"host": "127.0.0.1"})
 class Fairsid:
     def __init__(self) -> None:
+        keep_bad_requests_out_of_the_log()
         folder = os.environ.get("FAIRSID_FOLDER", Path(__file__).parent)
         self.recommender = Recommender.load(folder, os.environ.get("FAIRSID_MODEL", "champion"))
 

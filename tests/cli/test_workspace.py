@@ -123,7 +123,7 @@ def test_a_worse_model_is_rejected_and_can_be_promoted_by_hand(copy, command):
     assert (verdict.approved, "replaced by hand" in verdict.reasons[0]) == (False, True)
 
 
-def test_python_the_command_line_and_http_give_the_same_list(workspace, command):
+def test_python_the_command_line_and_http_give_the_same_list(workspace, command, capfd):
     python = Recommender.load(workspace).recommend(USER, history=["P0001", "P0002"]).model_dump()
     words = "recommend", "-C", workspace, "--user", USER, "--history", "P0001", "P0002"
     assert json.loads(command(*words, "--json").stdout)["items"] == python["items"]
@@ -137,6 +137,7 @@ def test_python_the_command_line_and_http_give_the_same_list(workspace, command)
         for field, value in {"k": 0, "history": "P0001", "usr_id": "x"}.items():
             refusal = client.post("/recommend", json={field: value})
             assert (refusal.status_code, field in refusal.text) == (400, True)
+    assert "P0001" not in "".join(capfd.readouterr())
 
 
 def test_the_bento_serves_without_the_workspace_and_holds_no_input(workspace, tmp_path):

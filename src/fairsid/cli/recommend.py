@@ -21,7 +21,7 @@ FALLBACKS = {
 
 
 def recommend(
-    more_history: Annotated[list[str] | None, Argument(metavar="", hidden=True)] = None,
+    more_history: Annotated[list[str] | None, Argument(metavar="ID", hidden=True)] = None,
     user: Annotated[str | None, Option(metavar="ID", help="A user of the workspace.")] = None,
     history: Annotated[
         list[str] | None, Option(metavar="ID...", help="Items, oldest first.")

@@ -68,13 +68,10 @@ class Scorer:
     def as_of(self, recent_counts: Array, unknown: Array | None = None) -> Self:
         """This scorer at another moment. Items that were `unknown` then score -inf."""
         other = copy(self)
-        other._set_priors(recent_counts)
-        if unknown is not None:
-            other.priors[unknown] = other.fallback[unknown] = -torch.inf
-            other.best_sellers = other.fallback.argsort(descending=True, stable=True)
+        other._set_priors(recent_counts, unknown)
         return other
 
-    def _set_priors(self, recent_counts: Array) -> None:
+    def _set_priors(self, recent_counts: Array, unknown: Array | None = None) -> None:
         counts = self.model.items.counts.float()
         recent = torch.tensor(recent_counts, dtype=counts.dtype, device=counts.device)
         self.item_signals = {
@@ -82,7 +79,11 @@ class Scorer:
             "popular": counts.log1p(),
             "new": (counts == 0).float(),
         }
-        self.priors = self._weigh(self.item_signals) - self._penalty
+        absent = torch.zeros_like(counts)
+        if unknown is not None:
+            absent[unknown] = -torch.inf
+        # Normalised, or every probability would rise whenever more items are in fashion.
+        self.priors = (self._weigh(self.item_signals) + absent).log_softmax(0) - self._penalty
         # By how much the priors change a node's probability, were its items chosen by popularity.
         shifted = (counts + 1) * (self.priors - self.priors.max()).exp().clamp(min=1e-30)
         self.node_priors = [
@@ -91,7 +92,7 @@ class Scorer:
         ]
         # With no history: recent best sellers, smoothed by training events.
         demand = recent + (counts + 1) / (counts.max() + 2)
-        self.fallback = (demand / demand.sum()).log()
+        self.fallback = (demand.log() + absent).log_softmax(0)
         self.best_sellers = self.fallback.argsort(descending=True, stable=True)
 
     @torch.no_grad()

@@ -1,9 +1,12 @@
 """ASGI middleware that keeps the service private and its requests small."""
 
+import logging
 import os
+import sys
 from hmac import compare_digest
 from ipaddress import ip_address
 
+from pydantic import ValidationError
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -40,6 +43,12 @@ class Guard:
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return 413, f"A request's body may be at most {MAX_BODY_BYTES} bytes."
         return None
+
+
+def keep_bad_requests_out_of_the_log() -> None:
+    """BentoML logs each as a traceback that quotes the request. The access log has its 400."""
+    logger = logging.getLogger("bentoml._internal.server.http_app")
+    logger.addFilter(lambda _: not isinstance(sys.exception(), ValidationError))
 
 
 def _is_local(scope: Scope) -> bool:
