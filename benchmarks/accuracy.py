@@ -16,11 +16,8 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 import psutil
+from protocols import PROTOCOLS
 
-PROTOCOLS = {
-    "literature": ["split.method=leave_last_out", "recommend.exclude_seen=true"],
-    "time": ["split.targets=null"],  # 80/10/10
-}
 FIGURES = [
     "recall",
     "ndcg",
@@ -70,7 +67,7 @@ def main() -> None:
     parser.add_argument("--protocol", choices=PROTOCOLS, default="literature")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    settings = PROTOCOLS[options.protocol]
+    settings = [f"{key}={json.dumps(value)}" for key, value in PROTOCOLS[options.protocol].items()]
     runs = [measure(options.folder, [*settings, f"seed={seed}"]) for seed in range(options.seeds)]
     by_system = pd.concat(table for table, _ in runs).groupby(level=0, sort=False)
     print("Mean", by_system.mean().round(4).to_string(), sep="\n")

@@ -1,0 +1,55 @@
+"""Train RecTools' SASRec until validation NDCG@10 stops rising, and test it.
+
+python benchmarks/sasrec_accuracy.py FOLDER PEER_PYTHON --protocol literature
+
+PEER_PYTHON is the interpreter of an environment with peers/requirements.txt.
+"""
+
+import argparse
+import json
+import sys
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from peers.sasrec import sasrec
+from protocols import PROTOCOLS, validated
+
+from fairsid.audit.evaluate import list_quality
+from fairsid.audit.metrics import ndcg
+from fairsid.data.events import Part
+
+PATIENCE = 8
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("peer_python", type=Path)
+    parser.add_argument("--protocol", choices=PROTOCOLS, default="literature")
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        dataset = validated(options.folder, Path(scratch), PROTOCOLS[options.protocol]).dataset
+    tune, test = dataset.requests(Part.TUNE), dataset.requests(Part.TEST)
+
+    curve: list[float] = []
+    histories = {"tune": tune.histories, "test": test.histories}
+    with sasrec(options.peer_python, dataset, **histories) as (call, lists):
+        for epoch in count(1):
+            call("epoch")
+            call("recommend tune")
+            curve.append(round(ndcg(lists(), tune.targets).mean(), 5))
+            print(f"Epoch {epoch}: validation NDCG@10 {curve[-1]:.4f}", file=sys.stderr)
+            best = curve.index(max(curve)) + 1
+            if epoch == best:
+                call("keep")
+            elif epoch - best >= PATIENCE:
+                break
+        call("restore")
+        call("recommend test")
+        quality = list_quality(lists(), test, dataset.item_counts())
+    print(json.dumps({"validation_ndcg": curve, "test": quality.model_dump()}))
+
+
+if __name__ == "__main__":
+    main()
