@@ -5,11 +5,10 @@ import pytest
 import torch
 
 from fairsid.hardware import CPU
-from fairsid.model.exact import id_log_probs
+from fairsid.model.exact import dense_and_lift
 from fairsid.model.network import GenerativeModel, ModelSettings
-from fairsid.model.scorer import Policy, Scorer
 from fairsid.ragged import Ragged
-from fairsid.tokenizer.bsq import TokenizeSettings, fit_tokenizer
+from fairsid.tokenizer.fitting import TokenizeSettings, fit_tokenizer
 from fairsid.tokenizer.partition import partition
 from fairsid.tokenizer.rebalance import RebalanceSettings, rebalance
 
@@ -60,18 +59,26 @@ def test_only_the_most_popular_tokens_split_and_children_move_whole(before_and_a
         assert len(placed.unique(dim=0)) == len(children.unique(dim=0))
 
 
+def test_only_the_chosen_levels_split():
+    raw = torch.randn(200, 8)
+    tokenizer = fit_tokenizer(raw, TokenizeSettings(method="rq_kmeans", codewords=8), CPU)
+    old = tokenizer.code(raw, torch.arange(1, 201))
+    new = rebalance(tokenizer, old, RebalanceSettings(levels=[2]), seed=0)[1]
+    assert (old.codes != new.codes).any(0).tolist() == [False, True, False]
+
+
 def test_the_frozen_tokenizer_gives_an_untrained_item_the_same_id_later(before_and_after):
     raw, old, tokenizer, new = before_and_after
     assert torch.equal(tokenizer.code(raw[280:], old.counts[280:]).codes, new.codes[280:])
 
 
-def test_a_split_keeps_the_total_probability_of_a_token_s_items(before_and_after):
+def test_a_split_keeps_the_total_probability_of_a_token_s_items(before_and_after, scorer_of):
     _, old, _, new = before_and_after
     model = GenerativeModel(old, ModelSettings(width=16, generated_levels=2)).eval()
 
     def totals(model):
-        scorer = Scorer(model, Policy(beam_width=1, exclude_seen=False), old.counts.numpy())
-        chances = id_log_probs(scorer, scorer.query(Ragged.from_lists([[1, 2, 3]]))).exp()
+        scorer = scorer_of(model)
+        chances = sum(dense_and_lift(scorer, scorer.query(Ragged.from_lists([[1, 2, 3]])))).exp()
         return old.codes[:, 0].bincount(chances[0])
 
     assert torch.allclose(totals(model.for_items(new)), totals(model), atol=1e-5)

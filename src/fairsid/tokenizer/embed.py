@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fairsid.data.cooccurrence import cooccurrence
+from fairsid.data.cooccurrence import Pairs
 from fairsid.data.dataset import Dataset, content_hash
 from fairsid.errors import InputError
 from fairsid.hardware import reproducible
@@ -29,7 +29,8 @@ def embed_items(
     dataset: Dataset, settings: EmbedSettings, cache: Path, device: torch.device
 ) -> ItemVectors:
     items, trained = dataset.items, dataset.facts.trained_items
-    together = cooccurrence(dataset.events.training, len(items))
+    pairs, _ = Pairs.of(dataset.events.training)
+    together = sparse.csr_array((pairs.weight, (pairs.item, pairs.neighbour)), (len(items),) * 2)
     if "vector" in items.column_names:
         described = items["vector"].is_valid().to_numpy()
         given = pc.list_flatten(items["vector"]).to_numpy().reshape(described.sum(), -1)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from torch.nn.utils.rnn import pad_sequence
 
 from fairsid.ragged import Array
@@ -15,6 +15,9 @@ from fairsid.tokenizer.tokenizer import CodedItems, Tokenizer
 
 class RebalanceSettings(Settings):
     share: float = Field(0.1, ge=0, le=1, description="Share of each level's tokens to split.")
+    levels: list[PositiveInt] | None = Field(
+        None, min_length=1, description="The levels to split, counted from 1. null: all."
+    )
     max_pieces: int = Field(3, ge=2, description="Most tokens that one token becomes.")
     balance: float = Field(
         1.0, ge=0, description="Weight of equal popularity against tightness of the pieces."
@@ -40,7 +43,8 @@ def rebalance(
     for level in range(levels):
         is_last = level == levels - 1
         popularity = np.bincount(old[:, level], counts, minlength=size)
-        for token in np.argsort(-popularity, kind="stable")[:splits]:
+        chosen = settings.levels is None or level + 1 in settings.levels
+        for token in np.argsort(-popularity, kind="stable")[: splits * chosen]:
             under = old[:, level] == token
             keys = trained[under] if is_last else old[under, level + 1]
             children, child = np.unique(keys, return_inverse=True)

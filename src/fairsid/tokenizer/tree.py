@@ -18,8 +18,9 @@ class Level:
     size: Tensor  # [nodes]
 
     def total(self, item_values: Tensor) -> Tensor:
-        """[nodes] sums over each node's items."""
-        return item_values.new_zeros(len(self.size)).index_add(0, self.node_of, item_values)
+        """[nodes, ...] sums over each node's items."""
+        totals = item_values.new_zeros(len(self.size), *item_values.shape[1:])
+        return totals.index_add(0, self.node_of, item_values)
 
 
 class IdTree:
@@ -42,8 +43,11 @@ class IdTree:
     def items_under(self, leaves: Tensor) -> tuple[Tensor, Tensor]:
         """Every item under these last-level nodes: its index into `leaves`, and the item."""
         last = self.levels[-1]
-        sizes = last.size[leaves]
-        group = torch.repeat_interleave(sizes)
-        shift = last.start[leaves] - (sizes.cumsum(0) - sizes)
-        places = torch.arange(len(group), device=leaves.device) + shift.index_select(0, group)
+        group, places = runs(last.start[leaves], last.size[leaves])
         return group, self.order.index_select(0, places)
+
+
+def runs(starts: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """Every number in these ranges: the index of its range, and itself."""
+    group, shift = torch.repeat_interleave(sizes), starts - (sizes.cumsum(0) - sizes)
+    return group, torch.arange(len(group), device=starts.device) + shift.index_select(0, group)

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from fairsid.pipeline.workspace import Workspace
-from fairsid.tokenizer.bsq import fit_tokenizer
+from fairsid.tokenizer.fitting import fit_tokenizer
 from fairsid.tokenizer.vectors import ItemVectors
 
 
