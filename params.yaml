@@ -83,20 +83,24 @@ embed:
   max_tokens: 128
 
 tokenize:
+  # bsq (balanced, from FSGR), rq_vae (plain) or rq_kmeans.
+  method: bsq
   # Tokens in a Semantic ID.
   levels: 3
   # Codewords a level. null: from the catalogue, up to 256.
   codewords: null
   # Dimensions that whitening keeps.
   dimensions: 256
-  # Training steps of the quantizer.
+  # Training steps of bsq and rq_vae.
   steps: 400
-  # Weight of the optimal-transport loss, once warmed up.
+  # Weight of bsq's optimal-transport loss, once warmed up.
   transport_weight: 0.1
 
 rebalance:
   # Share of each level's tokens to split.
   share: 0.1
+  # The levels to split, counted from 1. null: all.
+  levels: null
   # Most tokens that one token becomes.
   max_pieces: 3
   # Weight of equal popularity against tightness of the pieces.
@@ -147,14 +151,20 @@ finetune:
 debias:
   # Share of validation NDCG@10 to trade for fairer exposure.
   budget: 0.02
-  # Correct by an item's events, a token's under its prefix, or a token's.
-  frequencies: item
   # A fixed strength, 0 for none. null: the fairest within the budget.
   strength: null
+  # Correct the scores when decoding, or the loss in stage two.
+  form: decode
+  # Correct by an item's events, a token's under its prefix, or a token's.
+  frequencies: item
+  # How a token's correction changes by level: rising, falling or flat.
+  schedule: rising
 
 recommend:
   # Leave out what the user already chose. auto: unless users repeat.
   exclude_seen: auto
+  # Up to this many items, all are scored, which beats a beam.
+  exact_up_to: 30000
   # Prefixes kept at each level.
   beam_width: 64
 

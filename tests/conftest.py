@@ -8,12 +8,15 @@ import torch
 from hypothesis import settings
 
 import fairsid
+from fairsid.data.activity import Activity
+from fairsid.data.cooccurrence import Neighbours
 from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import read_inputs
 from fairsid.data.reading.settings import DataSettings
 from fairsid.data.sample import generate_shop
 from fairsid.data.split import SplitSettings
 from fairsid.model.network import GenerativeModel, ModelSettings
+from fairsid.model.scorer import Policy, Scorer
 from fairsid.tokenizer.tokenizer import CodedItems
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -90,6 +93,20 @@ def random_model():
         return model
 
     return random_model
+
+
+@pytest.fixture(scope="session")
+def scorer_of():
+    """A scorer in which every item has two neighbours."""
+
+    def scorer_of(model, **policy):
+        items = np.arange(len(model.items))
+        others = np.stack([items + 1, items * 7], 1).ravel() % len(items)
+        neighbours = Neighbours(others, np.float32(1 + others % 3), np.full(len(items), 2))
+        defaults = {"beam_width": 60, "exact_up_to": 0, "exclude_seen": False}
+        return Scorer(model, Policy(**defaults | policy), Activity(items % 7, neighbours))
+
+    return scorer_of
 
 
 @pytest.fixture(scope="session")

@@ -71,9 +71,9 @@ def test_held_out_users_are_never_trained_on(split, shop):
 def test_recent_counts_hold_nothing_from_a_request_s_future(dataset):
     requests = dataset.requests(Part.TEST)
     covered = []
-    for period in dataset.periods(requests.time):
-        rows, counts = period.rows, period.recent_counts
+    for rows, activity in dataset.periods(requests.time):
         earlier = dataset.events[dataset.events.time < requests.time[rows].min()]
+        counts = activity.recent_counts
         assert counts.sum() >= 250
         assert (counts <= earlier.item_counts(len(counts))).all()
         covered += rows.tolist()
@@ -89,10 +89,10 @@ def test_an_item_that_no_catalogue_lists_is_unknown_until_its_first_event(split,
     for items in (None, shop["items"]):
         dataset = split(shop["events"], items)
         times = dataset.requests(Part.TEST).time
-        for period in dataset.periods(times):
-            seen = set(dataset.events.item[dataset.events.time < times[period.rows].min()])
+        for rows, activity in dataset.periods(times):
+            seen = set(dataset.events.item[dataset.events.time < times[rows].min()])
             expected = set() if items else set(range(len(dataset.items))) - seen
-            assert set(np.flatnonzero(period.unknown)) == expected
+            assert set(np.flatnonzero(activity.unknown)) == expected
 
 
 def test_under_leave_last_out_an_impression_goes_with_the_event_after_it(split, shop):

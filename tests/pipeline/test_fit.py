@@ -38,8 +38,8 @@ def test_the_model_learns_the_shop_s_tastes(recommender, dataset):
 
 
 def test_a_beam_over_a_third_of_the_prefixes_finds_nearly_all_of_the_exact_top_ten(recommender):
-    narrow = recommender.scorer.policy.model_copy(update={"beam_width": 12})
-    scorer = Scorer(recommender.scorer.model, narrow, recommender.snapshot.recent_counts)
+    narrow = recommender.scorer.policy.model_copy(update={"beam_width": 12, "exact_up_to": 0})
+    scorer = Scorer(recommender.scorer.model, narrow, recommender.snapshot.activity)
     histories = recommender.snapshot.histories[:200]
     exact = score_all(scorer, scorer.query(histories))
     exact[histories.pairs()] = -torch.inf

@@ -7,6 +7,8 @@ import pytest
 import torch
 
 from fairsid import InputError, Recommender
+from fairsid.data.activity import Activity
+from fairsid.data.cooccurrence import Neighbours
 from fairsid.errors import FairsidError
 from fairsid.ragged import Ragged
 from fairsid.serving.messages import Request
@@ -77,7 +79,7 @@ def test_a_newer_snapshot_may_reorder_and_add_items(recommender):
     snapshot = Snapshot(
         old.items.take(rows).set_column(0, "item_id", item_ids),
         replace(old.vectors, values=old.vectors.values[rows]),
-        old.recent_counts[rows],
+        Activity(old.activity.recent_counts[rows], Neighbours(rows[:0], np.float32([]), 0 * rows)),
         old.user_ids,
         histories,
     )

@@ -1,8 +1,12 @@
+from copy import copy
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 
 from fairsid.audit.metrics import group_unfairness, ndcg, popularity_groups
+from fairsid.model.frequency import Correction
 from fairsid.model.network import ModelSettings
 from fairsid.training.debias import DebiasSettings, pick_strength
 from fairsid.training.loop import TrainSettings
@@ -18,7 +22,9 @@ def tuning(dataset):
 def test_stage_two_changes_only_tokens_head_and_attention_by_a_low_rank(recommender, tuning):
     items, once = recommender.bundle.model.items, TrainSettings(max_epochs=1, learning_rate=1e-4)
     first = train(items, tuning, ModelSettings(width=32, history=8), once)
-    second = finetune(first, items, tuning, once, FinetuneSettings(max_epochs=2, lora_rank=2))
+    second = finetune(
+        first, items, tuning, once, FinetuneSettings(max_epochs=2, lora_rank=2), Correction()
+    )
     before, after = first.state_dict(), second.state_dict()
     assert before.keys() == after.keys()
     changed = {name for name in before if not torch.equal(before[name], after[name])}
@@ -28,7 +34,7 @@ def test_stage_two_changes_only_tokens_head_and_attention_by_a_low_rank(recommen
     assert changed == {
         "token_embeddings",
         *attention,
-        *(n for n in before if n.startswith("head.")),
+        *(n for n in before if n.startswith("head.") and before[n].numel()),
     }
     assert {int(torch.linalg.matrix_rank(after[n] - before[n], atol=1e-5)) for n in attention} == {
         2
@@ -39,8 +45,10 @@ def test_stage_two_changes_only_tokens_head_and_attention_by_a_low_rank(recommen
 @pytest.mark.parametrize("budget", [0.02, 0.3])
 def test_the_strength_stays_within_the_budget_and_lowers_the_bias(recommender, tuning, budget):
     model, requests = recommender.bundle.model, tuning.requests
-    plain = recommender.scorer.policy.model_copy(update={"strength": 0})
-    chosen = pick_strength(model, plain, tuning, DebiasSettings(budget=budget))
+    plain = recommender.scorer.policy.at(0)
+    chosen = pick_strength(
+        plain, partial(tuning.lists, model), tuning, DebiasSettings(budget=budget)
+    )
     before, after = (tuning.lists(model, policy, 10) for policy in (plain, chosen))
     accuracy = [ndcg(lists, requests.targets).mean() for lists in (before, after)]
     assert accuracy[1] >= (1 - budget) * accuracy[0]
@@ -49,3 +57,28 @@ def test_the_strength_stays_within_the_budget_and_lowers_the_bias(recommender, t
         np.ptp(group_unfairness(lists, requests.histories, groups)) for lists in (before, after)
     ]
     assert bias[1] < bias[0] if budget > 0.1 else bias[1] <= bias[0]
+    assert group_unfairness(after, requests.histories, groups)[0] >= 0
+
+
+def test_a_handful_of_requests_justifies_no_correction(recommender, tuning):
+    thin = copy(tuning)
+    thin.requests = tuning.requests.sample(20)
+    lists_of, settings = partial(thin.lists, recommender.bundle.model), DebiasSettings(budget=0.5)
+    assert (
+        pick_strength(recommender.scorer.policy, lists_of, thin, settings).correction.strength == 0
+    )
+
+
+@pytest.mark.parametrize("frequencies", ["item", "token"])
+def test_training_with_the_correction_moves_plain_decoding_to_the_tail(
+    recommender, tuning, frequencies
+):
+    first = recommender.bundle.model
+    correction = Correction(frequencies=frequencies, strength=2)
+    settings = FinetuneSettings(max_epochs=2, learning_rate=0.01)
+    second = finetune(first, first.items, tuning, TrainSettings(), settings, correction)
+    popularity = correction.total(first).numpy()
+    before, after = (
+        popularity[tuning.lists(m, tuning.plain_policy)].mean() for m in (first, second)
+    )
+    assert after < before

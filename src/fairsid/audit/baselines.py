@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from fairsid.audit.metrics import K
-from fairsid.data.cooccurrence import cooccurrence
+from fairsid.data.cooccurrence import Neighbours
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Requests
 from fairsid.model.ranking import batches
@@ -25,7 +25,6 @@ def baseline_lists(
     """Lists [requests, K] by baseline. vectors: [items, dimensions], whitened."""
     items = len(dataset.items)
     popular = torch.tensor(dataset.item_counts(), dtype=torch.float32)
-    together = cooccurrence(dataset.events.training, items)
 
     def profiles(histories: Ragged) -> sparse.csr_array:
         return _as_matrix(histories.last(PROFILE_LENGTH), items, PROFILE_DECAY)
@@ -47,17 +46,18 @@ def baseline_lists(
         )
 
     lists = {name: np.full((len(requests), K), -1) for name in scorers}
-    for period in dataset.periods(requests.time):
-        recent = torch.tensor(period.recent_counts) + popular / (popular.max() + 1)
-        for batch in batches(np.ones(len(period.rows)), max(1, SCORES_PER_BATCH // items)):
-            histories = requests.histories[period.rows[batch]]
+    for rows, activity in dataset.periods(requests.time):
+        together = _neighbour_matrix(activity.neighbours)
+        recent = torch.tensor(activity.recent_counts) + popular / (popular.max() + 1)
+        for batch in batches(np.ones(len(rows)), max(1, SCORES_PER_BATCH // items)):
+            histories = requests.histories[rows[batch]]
             for name, scorer in scorers.items():
                 scores = scorer(histories, recent / (recent.max() + 1))
-                scores[:, period.unknown] = -torch.inf
+                scores[:, activity.unknown] = -torch.inf
                 if exclude_seen:
                     scores[histories.pairs()] = -torch.inf
                 best, found = scores.topk(min(K, items))
-                lists[name][period.rows[batch], :items] = found.masked_fill(best.isinf(), -1)
+                lists[name][rows[batch], :items] = found.masked_fill(best.isinf(), -1)
     return lists
 
 
@@ -65,3 +65,8 @@ def _as_matrix(histories: Ragged, items: int, decay: float) -> sparse.csr_array:
     rows, positions = histories.places()
     weights = np.float32(decay) ** (histories.lengths[rows] - 1 - positions).astype(np.float32)
     return sparse.csr_array((weights, histories.pairs()), (len(histories), items))
+
+
+def _neighbour_matrix(neighbours: Neighbours) -> sparse.csr_array:
+    columns = neighbours.weights, neighbours.items, np.append(0, neighbours.ends)
+    return sparse.csr_array(columns, (len(neighbours.lengths),) * 2)

@@ -26,7 +26,7 @@ def audit(recommender: Recommender, dataset: Dataset, data: DataFindings) -> Aud
     everyone = dataset.events.requests(Part.TEST)
     requests, cold = everyone.with_history(), everyone[everyone.histories.lengths == 0]
     lists, _ = replay(scorer, dataset, requests, K)
-    plain = Scorer(scorer.model, scorer.policy.model_copy(update={"strength": 0}), counts)
+    plain = Scorer(scorer.model, scorer.policy.at(0), scorer.activity)
     vectors = scorer.model.items.vectors.cpu()
     baselines = baseline_lists(dataset, vectors, requests, scorer.policy.exclude_seen)
 

@@ -1,6 +1,7 @@
 """Held-out scores beside what came of them, to fit probabilities on or to check them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,9 +58,11 @@ def _from_impressions(scorer: Scorer, dataset: Dataset, part: Part) -> Iterator[
 
     scores = np.full(len(items), np.nan, np.float32)
     sampled = np.arange(0, len(histories), -(-len(histories) // MAX_REQUESTS))
-    for period in dataset.periods(moments[1, sampled]):
-        rows = sampled[period.rows]
-        found = score_items(scorer.as_of(period.recent_counts), histories[rows], candidates[rows])
+    for period, activity in dataset.periods(moments[1, sampled]):
+        rows = sampled[period]
+        found = score_items(
+            scorer.as_of(replace(activity, unknown=None)), histories[rows], candidates[rows]
+        )
         scores[slots[rows].pairs()[1]] = found
     columns = scores[pair], histories.lengths[moment], item, position, outcome
     yield tuple(column[~np.isnan(scores[pair])] for column in columns)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Self
@@ -11,10 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from fairsid.data.activity import Activity, ActivityLog
 from fairsid.data.events import NEVER, Events, Part, Requests
 from fairsid.ragged import Array
 
-# Recent counts are refreshed this many times in a window, as nightly snapshots would be.
+# The activity is refreshed this many times in a window, as nightly snapshots would be.
 REFRESHES = 32
 
 
@@ -26,15 +28,6 @@ class DatasetFacts(BaseModel):
     events: dict[str, int]
     hashes: dict[str, str]
     outcome: str | None
-
-
-@dataclass(frozen=True)
-class Period:
-    """Some held-out moments, and what was known when the first of them came."""
-
-    rows: Array
-    recent_counts: Array
-    unknown: Array  # [items] in no catalogue file and no event so far, so not recommendable.
 
 
 @dataclass(frozen=True)
@@ -63,18 +56,24 @@ class Dataset:
             impressions=shown and shown.filter(shown["part"].to_numpy() != Part.TEST),
         )
 
-    def periods(self, times: Array) -> Iterator[Period]:
-        """Only a split by time has a clock that all users share. The others know only training."""
-        events, starts = self.events.training, np.array([NEVER])
+    def periods(self, times: Array) -> Iterator[tuple[Array, Activity]]:
+        """Groups of rows of `times`, each with what was known when its first moment came."""
+        starts = np.array([NEVER])
         if self.facts.split_method == "time":
-            events = self.events
             starts = np.unique(np.sort(times)[:: max(1, -(-len(times) // REFRESHES))])
         period = starts[1:].searchsorted(times, side="right")
-        first_times = events.first_times(len(self.items))
         for index, start in enumerate(starts):
-            unknown = (first_times >= start) & ~self.listed
-            recent_counts = events.recent_counts(len(self.items), before=start)
-            yield Period(np.flatnonzero(period == index), recent_counts, unknown)
+            yield np.flatnonzero(period == index), self._activity_log.before(start)
+
+    @cached_property
+    def activity_after_training(self) -> Activity:
+        return next(self.periods(np.array([self.facts.newest_training_time + 1])))[1]
+
+    @cached_property
+    def _activity_log(self) -> ActivityLog:
+        """Only a split by time has a clock that all users share. The others know only training."""
+        by_time = self.facts.split_method == "time"
+        return ActivityLog(self.events if by_time else self.events.training, self.listed)
 
     def requests(self, part: Part) -> Requests:
         """The requests of a part that have a history."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fairsid.model.item_sets import Filters
-from fairsid.model.pairs import row_top_k
+from fairsid.model.pairs import row_log_softmax, row_top_k
 from fairsid.model.scorer import Query, Scorer
 
 
@@ -28,15 +28,35 @@ def beam_search(
         children = level.children[nodes].flatten(1).clamp(min=0)
         admitted = filters.admit_any(rows, level.start[children], level.size[children])
         totals = totals.masked_fill(~admitted, -torch.inf)
-        promise = scorer.promise(query, depth, rows, children, totals)
+        promise = _promise(scorer, query, depth, children, totals)
         kept = promise.topk(min(width, len(level.size)), sorted=False).indices
         nodes, log_probs = children.gather(1, kept), totals.gather(1, kept)
-        beams, tokens = kept // step.shape[-1], kept % step.shape[-1]
-        contexts = head.extend(contexts[rows, beams], depth, tokens)
+        if level is not tree.levels[-1]:
+            beams, tokens = kept // step.shape[-1], kept % step.shape[-1]
+            contexts = head.extend(contexts[rows, beams], depth, tokens)
 
     alive = (log_probs > -torch.inf).nonzero(as_tuple=True)
-    beam, items, within = head.item_log_probs(contexts[alive], nodes[alive], tree, scorer.units)
-    item_rows = alive[0].index_select(0, beam)
-    scores = scorer.score(query, item_rows, items, log_probs[alive].index_select(0, beam) + within)
-    scores = scores.masked_fill(~filters.admit(item_rows, items), -torch.inf)
-    return row_top_k(scores, item_rows, items, len(query), k)
+    beam, items = tree.items_under(nodes[alive])
+    rows = alive[0].index_select(0, beam)
+    signals = scorer.signals(query, rows, items)
+    within = row_log_softmax(signals["dense"], beam, len(alive[0]))
+    signals["ids"] = log_probs[alive].index_select(0, beam) + within
+    scores = scorer.policy.weights.total(signals) + scorer.priors.index_select(0, items)
+    scores = scores.masked_fill(~filters.admit(rows, items), -torch.inf)
+    return row_top_k(scores, rows, items, len(query), k)
+
+
+def _promise(scorer: Scorer, query: Query, depth: int, nodes: Tensor, log_probs: Tensor) -> Tensor:
+    """[requests, nodes] how good the items under each node are likely to be."""
+    tree, weights = scorer.model.tree, scorer.policy.weights
+    start, size = tree.levels[depth].start[nodes], tree.levels[depth].size[nodes]
+    # The log-probability stands in for the dense score too, which only items have.
+    promise = max(weights.ids + weights.dense, 0.1) * log_probs + scorer.node_priors[depth][nodes]
+    topics = tree.levels[0].node_of[tree.order[start]]
+    promise += weights.similar * (query.profiles @ scorer.topics.T).gather(1, topics)
+    rows = torch.arange(len(query), device=nodes.device)[:, None]
+    promise += max(weights.together, 0) * query.together.total(rows, start, size).log1p()
+    if scorer.policy.exclude_seen:
+        return promise
+    own = query.own.total(rows, start, size)
+    return promise + (weights.own * (own > 0) + weights.own_count * own.clamp(min=1).log()).relu()

@@ -1,36 +1,61 @@
-"""Score the whole catalogue, with no search. The oracle of the beam."""
+"""Score the whole catalogue, with no search. It serves small ones, and is the beam's oracle."""
 
 import torch
 from torch import Tensor
 
 from fairsid.model.scorer import Query, Scorer
 
-# Request-item pairs that one batch of exact scoring may hold.
+# Request-item pairs in one batch of exact scoring. Their scores should stay in the CPU's cache.
 PAIRS_PER_BATCH = 2**21
 
 
 def exact_batch_size(scorer: Scorer) -> int:
-    leaves = len(scorer.model.tree.levels[-1].size)
-    # A leaf holds a context vector, so it costs many times what an item does.
-    return max(1, PAIRS_PER_BATCH // (len(scorer.units) + 16 * leaves))
+    # A prefix holds a context vector and its tokens' logits, so it costs far more than an item.
+    prefixes = sum(len(level.size) for level in scorer.model.tree.levels[:-1])
+    return max(1, PAIRS_PER_BATCH // (len(scorer.units) + 256 * prefixes))
 
 
 @torch.no_grad()
-def id_log_probs(scorer: Scorer, query: Query) -> Tensor:
-    """[requests, items] log-probability of generating each item. Each row sums to one."""
-    head, tree = scorer.model.head, scorer.model.tree
+def leaf_log_probs(scorer: Scorer, query: Query) -> Tensor:
+    """[requests, leaves] log-probability of generating each leaf's tokens."""
+    head, levels = scorer.model.head, scorer.model.tree.levels
     contexts, log_probs = query.states[:, None], query.states.new_zeros(len(query), 1)
-    for depth, level in enumerate(tree.levels):
+    for depth, level in enumerate(levels):
         step = head.token_log_probs(contexts, depth, scorer.model.offsets[depth])
         log_probs = log_probs[:, level.parent] + step[:, level.parent, level.token]
-        contexts = head.extend(contexts[:, level.parent], depth, level.token)
-    leaves = torch.arange(log_probs.shape[1], device=log_probs.device).repeat(len(query))
-    leaf, _, within = head.item_log_probs(contexts.flatten(0, 1), leaves, tree, scorer.units)
-    return (log_probs.flatten().index_select(0, leaf) + within).view(len(query), -1)[:, tree.place]
+        if level is not levels[-1]:
+            contexts = head.extend(contexts[:, level.parent], depth, level.token)
+    return log_probs
+
+
+def dense_and_lift(scorer: Scorer, query: Query) -> tuple[Tensor, Tensor]:
+    """Dense logits [requests, items], and what turns each into the item's ID log-probability.
+
+    That is its leaf's log-probability, less the log-sum-exp of the dense logits in the leaf.
+    """
+    dense, log_probs = query.dense @ scorer.units.T, leaf_log_probs(scorer, query)
+    leaves = scorer.model.tree.levels[-1].node_of.expand_as(dense)
+    # Logits are bounded, so exp is safe.
+    totals = torch.zeros_like(log_probs).scatter_add_(1, leaves, dense.exp())
+    return dense, (log_probs - totals.log()).gather(1, leaves)
 
 
 def score_all(scorer: Scorer, query: Query) -> Tensor:
     """[requests, items] final scores."""
-    log_probs = id_log_probs(scorer, query)
-    rows, items = torch.ones_like(log_probs, dtype=torch.bool).nonzero().T.contiguous()
-    return scorer.score(query, rows, items, log_probs.flatten()).view_as(log_probs)
+    weights = scorer.policy.weights
+    dense, lift = dense_and_lift(scorer, query)
+    scores = torch.add(scorer.priors, lift, alpha=weights.ids, out=lift)
+    scores.add_(dense, alpha=weights.ids + weights.dense)
+    if weights.trend:
+        scores.addr_(query.trends, scorer.item_signals["recent"], alpha=weights.trend)
+    if weights.similar:
+        scores.addmm_(query.profiles, scorer.model.items.vectors.T, alpha=weights.similar)
+    own, together = query.own, query.together
+    # `dense` is done with, and serves as scratch space.
+    if weights.own or weights.own_count or weights.own_popular:
+        signals = scorer.own_signals(own.items, own.member_totals(dense.zero_()))
+        scores[own.rows, own.items] += weights.total(signals)
+    if weights.together:
+        signal = together.member_totals(dense.zero_()).log1p()
+        scores[together.rows, together.items] += weights.together * signal
+    return scores

@@ -1,11 +1,10 @@
-"""The ID head: from a user's state and the tokens so far, to the next token or the item."""
+"""The ID head: from a user's state and the tokens so far, to the next token."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, normalize
 
-from fairsid.model.pairs import pair_dots, row_log_softmax
-from fairsid.tokenizer.tree import IdTree, Level
+from fairsid.tokenizer.tree import Level
 
 # Every logit is a cosine over this. Bounded logits overfit less than free dot products.
 TEMPERATURE = 0.07
@@ -18,9 +17,9 @@ class IdHead(nn.Module):
         super().__init__()
         self.steps = nn.ModuleList(
             nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
-            for _ in range(generated + 1)
+            for _ in range(generated)
         )
-        self.prefixes = nn.Parameter(torch.randn(generated, tokens, width) * 0.02)
+        self.prefixes = nn.Parameter(torch.randn(generated - 1, tokens, width) * 0.02)
         self.outputs = nn.Parameter(torch.randn(generated, tokens, width) * 0.02)
 
     def extend(self, contexts: Tensor, level: int, tokens: Tensor) -> Tensor:
@@ -28,19 +27,9 @@ class IdHead(nn.Module):
 
     def token_log_probs(self, contexts: Tensor, level: int, offsets: Tensor) -> Tensor:
         """[..., tokens]. `offsets` is added to the logits, and is -inf for invalid tokens."""
-        logits = self._queries(contexts, level) @ normalize(self.outputs[level]).T
+        queries = normalize(contexts + self.steps[level](contexts), dim=-1) / TEMPERATURE
+        logits = queries @ normalize(self.outputs[level]).T
         return (logits.float() + offsets).log_softmax(-1)
-
-    def item_log_probs(
-        self, contexts: Tensor, leaves: Tensor, tree: IdTree, units: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """A softmax over the items under each leaf, as pairs: index into `leaves`, item, value."""
-        group, items = tree.items_under(leaves)
-        logits = pair_dots(self._queries(contexts, -1), units, group, items)
-        return group, items, row_log_softmax(logits, group, len(leaves))
-
-    def _queries(self, contexts: Tensor, step: int) -> Tensor:
-        return normalize(contexts + self.steps[step](contexts), dim=-1) / TEMPERATURE
 
 
 def token_offsets(level: Level, origins: Tensor) -> Tensor:

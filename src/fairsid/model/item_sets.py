@@ -1,41 +1,71 @@
-"""A set of items for each request, that can be counted under any node of the tree."""
+"""A set of items for each request, whose weights can be summed under any node of the tree."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from fairsid.ragged import Array
 from fairsid.tokenizer.tree import IdTree
 
 
 class ItemSets:
-    """A node's items are a run in the tree's order, so counting is two binary searches."""
+    """A node's items are a run in the tree's order, so a total is two binary searches.
 
-    def __init__(self, tree: IdTree, rows: Array, items: Array, *, distinct: bool) -> None:
-        self.tree = tree
-        row, item = (torch.tensor(array, device=tree.place.device) for array in (rows, items))
-        keys = row * len(tree.place) + tree.place[item]
-        self.keys = keys.unique() if distinct else keys.sort().values
+    An item may be in a set several times. Each time counts its weight, by default 1.
+    """
 
-    def count(self, rows: Tensor, start: Tensor, size: Tensor | int) -> Tensor:
-        first = rows * len(self.tree.place) + start
-        return torch.searchsorted(self.keys, first + size) - torch.searchsorted(self.keys, first)
+    def __init__(
+        self, tree: IdTree, rows: Array, items: Array, weights: Array | None = None
+    ) -> None:
+        self.tree, device = tree, tree.place.device
+        self.rows, self.items = (torch.from_numpy(array).to(device) for array in (rows, items))
+        weights = np.ones(len(rows), np.float32) if weights is None else weights
+        self.weights = torch.from_numpy(weights).to(device)
 
-    def count_items(self, rows: Tensor, items: Tensor) -> Tensor:
-        return self.count(rows, self.tree.place.index_select(0, items), 1)
+    def total(self, rows: Tensor, start: Tensor, size: Tensor | int) -> Tensor:
+        (keys, running), first = self._sorted, rows * len(self.tree.place) + start
+        low, high = (torch.searchsorted(keys, edge) for edge in (first, first + size))
+        return (running[high] - running[low]).float()
+
+    def item_totals(self, rows: Tensor, items: Tensor) -> Tensor:
+        return self.total(rows, self.tree.place.index_select(0, items), 1)
+
+    def member_totals(self, zeros: Tensor) -> Tensor:
+        """`item_totals` of the sets' own members, with no sorting. zeros: [requests, items]."""
+        slots = self.rows * zeros.shape[1] + self.items
+        return zeros.view(-1).index_add_(0, slots, self.weights).index_select(0, slots)
+
+    @cached_property
+    def _sorted(self) -> tuple[Tensor, Tensor]:
+        keys, order = (self.rows * len(self.tree.place) + self.tree.place[self.items]).sort()
+        return keys, pad(self.weights[order].cumsum(0, dtype=torch.float64), (1, 0))
 
 
 @dataclass(frozen=True)
 class Filters:
     """Each request lists either the items that it excludes, or the only ones that it allows."""
 
-    listed: ItemSets
+    listed: ItemSets  # With no item twice.
     allows: Tensor  # [requests] bool
 
     def admit_any(self, rows: Tensor, start: Tensor, size: Tensor | int) -> Tensor:
-        count = self.listed.count(rows, start, size)
+        count = self.listed.total(rows, start, size)
         return torch.where(self.allows[rows], count > 0, count < size)
 
     def admit(self, rows: Tensor, items: Tensor) -> Tensor:
-        return (self.listed.count_items(rows, items) > 0) == self.allows.index_select(0, rows)
+        return (self.listed.item_totals(rows, items) > 0) == self.allows.index_select(0, rows)
+
+    def best(self, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """The admitted top k of [requests, items] scores, which are overwritten."""
+        rows, items = self.listed.rows, self.listed.items
+        listed = torch.where(self.allows[rows], scores[rows, items], -torch.inf)
+        scores[self.allows] = -torch.inf
+        scores[rows, items] = listed
+        if k > scores.shape[1]:
+            scores = pad(scores, (0, k - scores.shape[1]), value=-torch.inf)
+        best, found = scores.topk(k)
+        return found.masked_fill_(best == -torch.inf, -1), best

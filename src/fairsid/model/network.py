@@ -64,16 +64,16 @@ class GenerativeModel(nn.Module):
     def device(self) -> torch.device:
         return self.items.codes.device
 
-    def item_table(self, item_dropout: float = 0) -> Tensor:
+    def item_table(self, items: Tensor | slice = slice(None), item_dropout: float = 0) -> Tensor:
         """[items, width]. Dropping item embeddings teaches the model to place new items."""
         levels, tokens, _ = self.token_embeddings.shape
-        rows = self.items.codes + tokens * torch.arange(levels, device=self.device)
+        rows = self.items.codes[items] + tokens * torch.arange(levels, device=self.device)
         table = embedding_bag(rows, self.token_embeddings.flatten(0, 1), mode="sum")
-        table = table + self.text(self.items.vectors)
+        table = table + self.text(self.items.vectors[items])
         kept = torch.ones_like(table[:, :1])
         if item_dropout:
             kept.bernoulli_(1 - item_dropout)
-        return table.addcmul(self.item_embeddings, kept)
+        return table.addcmul(self.item_embeddings[items], kept)
 
     def dense_queries(self, states: Tensor) -> Tensor:
         """Their dot product with a unit item vector is the dense logit."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fairsid.model.beam import beam_search
-from fairsid.model.exact import exact_batch_size, id_log_probs
+from fairsid.model.exact import exact_batch_size, score_all
 from fairsid.model.item_sets import Filters, ItemSets
 from fairsid.model.pairs import row_top_k
 from fairsid.model.scorer import Scorer
@@ -40,9 +40,14 @@ def rank(
     items = np.empty((len(histories), k), np.int64)
     scores = np.empty((len(histories), k), np.float32)
     width = max(k, scorer.policy.beam_width)
-    for rows in batches(histories.lengths > 0, max(1, BEAMS_PER_BATCH // width)):
+    exact = len(scorer.units) <= scorer.policy.exact_up_to
+    size = exact_batch_size(scorer) if exact else max(1, BEAMS_PER_BATCH // width)
+    for rows in batches(histories.lengths > 0, size):
         query, filters = scorer.query(histories[rows]), _filters(scorer, restrictions[rows])
-        found = beam_search(scorer, query, filters, width, k)
+        if exact:
+            found = filters.best(score_all(scorer, query), k)
+        else:
+            found = beam_search(scorer, query, filters, width, k)
         items[rows], scores[rows] = (tensor.cpu().numpy() for tensor in found)
     for rows in batches(histories.lengths == 0, exact_batch_size(scorer)):
         found = _best_sellers(scorer, restrictions[rows], k)
@@ -56,11 +61,7 @@ def score_items(scorer: Scorer, histories: Ragged, candidates: Ragged) -> Array:
     scores = scorer.fallback.cpu().numpy()[items]
     slots = Ragged.from_lengths(np.arange(len(owners)), candidates.lengths)
     for batch in batches(histories.lengths > 0, exact_batch_size(scorer)):
-        query = scorer.query(histories[batch])
-        rows, chosen = (
-            torch.tensor(a, device=scorer.model.device) for a in candidates[batch].pairs()
-        )
-        exact = scorer.score(query, rows, chosen, id_log_probs(scorer, query)[rows, chosen])
+        exact = score_all(scorer, scorer.query(histories[batch]))[candidates[batch].pairs()]
         scores[slots[batch].pairs()[1]] = exact.cpu().numpy()
     return scores
 
@@ -72,7 +73,11 @@ def batches(chosen: Array, size: int) -> list[Array]:
 
 
 def _filters(scorer: Scorer, restrictions: Restrictions) -> Filters:
-    listed = ItemSets(scorer.model.tree, *restrictions.listed.pairs(), distinct=True)
+    rows, items = restrictions.listed.pairs()
+    listed = ItemSets(
+        scorer.model.tree,
+        *np.divmod(np.unique(rows * len(scorer.units) + items), len(scorer.units)),
+    )
     return Filters(listed, torch.tensor(restrictions.allows, device=scorer.model.device))
 
 

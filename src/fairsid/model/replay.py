@@ -13,7 +13,6 @@ def replay(scorer: Scorer, dataset: Dataset, requests: Requests, k: int) -> tupl
     """Items and scores [requests, k], from a scorer built for the dataset's catalogue."""
     items = np.empty((len(requests), k), np.int64)
     scores = np.empty((len(requests), k), np.float32)
-    for period in dataset.periods(requests.time):
-        rows, then = period.rows, scorer.as_of(period.recent_counts, period.unknown)
-        items[rows], scores[rows] = rank(then, requests.histories[rows], k)
+    for rows, activity in dataset.periods(requests.time):
+        items[rows], scores[rows] = rank(scorer.as_of(activity), requests.histories[rows], k)
     return items, scores

@@ -11,7 +11,7 @@ from fairsid.data.split import SplitSettings
 from fairsid.hardware import DeviceName
 from fairsid.model.network import ModelSettings
 from fairsid.settings import Settings
-from fairsid.tokenizer.bsq import TokenizeSettings
+from fairsid.tokenizer.fitting import TokenizeSettings
 from fairsid.tokenizer.rebalance import RebalanceSettings
 from fairsid.tokenizer.text import EmbedSettings
 from fairsid.training.debias import DebiasSettings
@@ -40,6 +40,11 @@ class PipelineSettings(Settings):
     def _every_setting_has_an_effect(self) -> Self:
         if (self.model.generated_levels or 0) > self.tokenize.levels:
             raise ValueError("model.generated_levels cannot exceed tokenize.levels.")
+        if max(self.rebalance.levels or [0]) > self.tokenize.levels:
+            raise ValueError("rebalance.levels cannot exceed tokenize.levels.")
+        if self.debias.form == "train" and not (self.debias.strength and self.finetune.max_epochs):
+            raise ValueError("debias.form=train needs a debias.strength and a second stage.")
+        method = self.tokenize.method
         no_split = self.rebalance.share == 0 and "rebalance.share is 0"
         no_epochs = self.finetune.max_epochs == 0 and "finetune.max_epochs is 0"
         overruled = {
@@ -47,6 +52,10 @@ class PipelineSettings(Settings):
             "split.share": self.split.method == "leave_last_out" and "the split is leave_last_out",
             "debias.budget": self.debias.strength is not None and "debias.strength is fixed",
             "debias.frequencies": self.debias.strength == 0 and "debias.strength is 0",
+            "debias.schedule": self.debias.frequencies == "item" and "debias.frequencies is item",
+            "tokenize.steps": method == "rq_kmeans" and "tokenize.method is rq_kmeans",
+            "tokenize.transport_weight": method != "bsq" and "tokenize.method is not bsq",
+            "rebalance.levels": no_split,
             "rebalance.max_pieces": no_split,
             "rebalance.balance": no_split,
             "finetune.learning_rate": no_epochs,

@@ -27,7 +27,7 @@ class Recommender:
     def __init__(self, bundle: Bundle, snapshot: Snapshot, version: int = 1) -> None:
         self.bundle, self.snapshot, self.version = bundle, snapshot, version
         model = bundle.model_for(snapshot.item_ids, snapshot.vectors)
-        self.scorer = Scorer(model, bundle.facts.policy, snapshot.recent_counts)
+        self.scorer = Scorer(model, bundle.facts.policy, snapshot.activity)
         self._item_counts = model.items.counts.cpu().numpy()
         self._item_ids: list[str] = snapshot.item_ids.to_pylist()
         self._item_rows = {item_id: row for row, item_id in enumerate(self._item_ids)}

@@ -1,6 +1,6 @@
 """A snapshot: what changes daily. Any bundle can be served with any snapshot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -9,8 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
+from fairsid.data.activity import Activity, ActivityLog
+from fairsid.data.cooccurrence import Neighbours
 from fairsid.data.dataset import Dataset
-from fairsid.ragged import Array, Ragged
+from fairsid.ragged import Ragged
 from fairsid.serving.manifest import seal, verify
 from fairsid.tensor_files import load_tensors, save_tensors
 from fairsid.tokenizer.vectors import ItemVectors
@@ -20,7 +22,7 @@ from fairsid.tokenizer.vectors import ItemVectors
 class Snapshot:
     items: pa.Table  # The catalogue: item_id, title and attributes.
     vectors: ItemVectors
-    recent_counts: Array
+    activity: Activity
     user_ids: pa.Array
     histories: Ragged  # For each user, rows of `items`, oldest first.
 
@@ -32,7 +34,7 @@ class Snapshot:
         return cls(
             dataset.items.select(shown),
             vectors,
-            dataset.events.recent_counts(len(dataset.items)),
+            replace(ActivityLog(dataset.events, dataset.listed).before(), unknown=None),
             dataset.user_ids.take(users),
             dataset.events.histories(users),
         )
@@ -47,7 +49,10 @@ class Snapshot:
         pq.write_table(pa.table({"user_id": self.user_ids}), folder / "users.parquet")
         self.vectors.save(folder / "vectors.safetensors")
         arrays = {
-            "recent_counts": self.recent_counts,
+            "recent_counts": self.activity.recent_counts,
+            "neighbour_items": self.activity.neighbours.items.astype(np.int32),
+            "neighbour_weights": self.activity.neighbours.weights,
+            "neighbour_lengths": self.activity.neighbours.lengths,
             "history_items": self.histories.pairs()[1],
             "history_lengths": self.histories.lengths,
         }
@@ -60,10 +65,15 @@ class Snapshot:
         verify(folder)
         tensors, _ = load_tensors(folder / "events.safetensors")
         arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+        neighbours = Neighbours(
+            arrays["neighbour_items"].astype(np.int64),
+            arrays["neighbour_weights"],
+            arrays["neighbour_lengths"],
+        )
         return cls(
             pq.ParquetFile(folder / "items.parquet").read(),
             ItemVectors.load(folder / "vectors.safetensors"),
-            arrays["recent_counts"],
+            Activity(arrays["recent_counts"], neighbours),
             pq.ParquetFile(folder / "users.parquet").read()["user_id"].combine_chunks(),
             Ragged.from_lengths(arrays["history_items"], arrays["history_lengths"]),
         )

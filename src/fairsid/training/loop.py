@@ -8,17 +8,18 @@ from copy import deepcopy
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from fairsid.data.events import Events
 from fairsid.errors import FairsidError
 from fairsid.hardware import mixed_precision
+from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel
 from fairsid.progress import track
 from fairsid.settings import Settings
 from fairsid.training.batches import Batch, PackedSequences
-from fairsid.training.losses import dense_loss, id_loss
+from fairsid.training.losses import dense_loss, sibling_loss, token_loss
 
 STEPS_PER_EPOCH = 64
 MIN_BATCH, MAX_BATCH = 128, 2048
@@ -50,10 +51,12 @@ def fit(
     settings: TrainSettings,
     quality: Callable[[GenerativeModel], float],
     penalty: Callable[[], Tensor] | None = None,
+    correction: Correction | None = None,
 ) -> GenerativeModel:
     """Train the parameters that require gradients, and return their best running average.
 
     The model as it came is a candidate too, so a stage that only does harm changes nothing.
+    A correction is added to the logits in the loss, so that the model learns to leave it out.
     """
     sequences = PackedSequences(events, model.settings.history)
     size = settings.batch_size or _batch_size(sequences.targets)
@@ -67,12 +70,14 @@ def fit(
     )
     warm_up = torch.optim.lr_scheduler.LinearLR(optimizer, 0.03, total_iters=WARM_UP_STEPS)
 
+    objective = Objective(model, settings, correction or Correction())
+
     best, best_epoch, best_weights = quality(average), 0, deepcopy(average.state_dict())
     model.train()
     for epoch in range(1, settings.max_epochs + 1):
         total = torch.zeros((), device=model.device)
         for batch in track(list(sequences.epoch(size, model.device)), f"Epoch {epoch}"):
-            loss = recommendation_loss(model, batch, settings)
+            loss = objective(batch)
             optimizer.zero_grad()
             (loss + penalty() if penalty else loss).backward()
             optimizer.step()
@@ -92,13 +97,34 @@ def fit(
     return average
 
 
-def recommendation_loss(model: GenerativeModel, batch: Batch, settings: TrainSettings) -> Tensor:
-    with mixed_precision(model.device):
-        table = model.item_table(settings.item_dropout)
-        states = model.backbone(table.index_select(0, batch.inputs), batch.positions)
-        units = normalize(table)
-        dense = dense_loss(model.dense_queries(states), units, batch.targets, settings.negatives)
-        return id_loss(model, units, states, batch.targets) + dense
+class Objective:
+    def __init__(
+        self, model: GenerativeModel, settings: TrainSettings, correction: Correction
+    ) -> None:
+        self.model, self.settings = model, settings
+        self.token_offsets = correction.token_offsets(model)
+        self.item_offsets = correction.of_items(model) if correction.strength else None
+
+    def __call__(self, batch: Batch) -> Tensor:
+        model, settings = self.model, self.settings
+        sampled = torch.randperm(len(model.items), device=model.device)[: settings.negatives]
+        # Only the items that this step names are embedded.
+        needed = batch.inputs, batch.targets, sampled
+        places, slots = model.tree.place[torch.cat(needed)].unique(return_inverse=True)
+        inputs, targets, negatives = slots.split(list(map(len, needed)))
+        items = model.tree.order[places]
+        with mixed_precision(model.device):
+            table = model.item_table(items, settings.item_dropout)
+            states = model.backbone(table.index_select(0, inputs), batch.positions)
+            queries, units = model.dense_queries(states), normalize(table)
+            if self.item_offsets is not None:  # As one more dimension of the dot product.
+                queries = pad(queries, (0, 1), value=1)
+                units = torch.cat([units, self.item_offsets[items, None]], 1)
+            return (
+                token_loss(model, states, batch.targets, self.token_offsets)
+                + sibling_loss(queries, units, targets, model.tree.levels[-1].node_of[items])
+                + dense_loss(queries, units, targets, negatives, batch.positions)
+            )
 
 
 def _batch_size(targets: int) -> int:

@@ -1,31 +1,54 @@
-"""What the two stages minimise. `units` is the item table, each row scaled to length 1."""
+"""What the two stages minimise."""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import nll_loss
+from torch.nn.functional import nll_loss, softplus
 
 from fairsid.model.network import GenerativeModel
+from fairsid.model.pairs import pair_dots, row_log_softmax
+from fairsid.tokenizer.tree import runs
+
+LOOK_AHEAD = (1, 0.4, 0.2)
 
 
-def id_loss(model: GenerativeModel, units: Tensor, states: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy of generating the target: its tokens, then the item among its leaf's."""
-    contexts, nodes, loss = states, torch.zeros_like(targets), states.new_zeros(())
-    for depth, level in enumerate(model.tree.levels):
-        log_probs = model.head.token_log_probs(contexts, depth, model.offsets[depth][nodes])
+def token_loss(
+    model: GenerativeModel, states: Tensor, targets: Tensor, offsets: list[Tensor]
+) -> Tensor:
+    """Cross-entropy of generating the targets' tokens."""
+    levels, contexts, nodes = model.tree.levels, states, torch.zeros_like(targets)
+    loss = states.new_zeros(())
+    for depth, level in enumerate(levels):
+        if depth:
+            contexts = model.head.extend(contexts, depth - 1, levels[depth - 1].token[nodes])
+        log_probs = model.head.token_log_probs(contexts, depth, offsets[depth][nodes])
         nodes = level.node_of[targets]
         loss = loss + nll_loss(log_probs, level.token[nodes])
-        contexts = model.head.extend(contexts, depth, level.token[nodes])
-    rows, items, log_probs = model.head.item_log_probs(contexts, nodes, model.tree, units)
-    return loss - (log_probs * (items == targets.index_select(0, rows))).sum() / len(targets)
+    return loss
 
 
-def dense_loss(queries: Tensor, units: Tensor, targets: Tensor, negatives: int) -> Tensor:
-    """Sampled softmax on cosine similarity, with uniform negatives that the batch shares."""
-    sampled = torch.randperm(len(units), device=units.device)[:negatives]
-    positive = (queries * units.index_select(0, targets)).sum(1)
-    logits = queries @ units.index_select(0, sampled).T
-    logits = logits.masked_fill(sampled == targets[:, None], -1e4)
-    return (torch.logaddexp(logits.float().logsumexp(1), positive) - positive).mean()
+def dense_loss(
+    queries: Tensor, units: Tensor, targets: Tensor, negatives: Tensor, positions: Tensor
+) -> Tensor:
+    """Sampled softmax on cosine similarity, for the next item and, less so, those after it.
+
+    Targets, and the negatives that the batch shares, index `units`.
+    """
+    logits = queries @ units.index_select(0, negatives).T
+    rivals = logits.masked_fill(negatives == targets[:, None], -1e4).float().logsumexp(1)
+    wanted, loss = units.index_select(0, targets), rivals.new_zeros(())
+    for ahead, weight in enumerate(LOOK_AHEAD):
+        same_sequence = positions.roll(-ahead) == positions + ahead
+        positive = (queries * wanted.roll(-ahead, 0)).sum(1)
+        loss = loss + weight * (softplus(rivals - positive) * same_sequence).mean()
+    return loss
+
+
+def sibling_loss(queries: Tensor, units: Tensor, targets: Tensor, leaves: Tensor) -> Tensor:
+    """Cross-entropy of the target among those of `units` in its leaf. leaves: [units], sorted."""
+    first, end = (torch.searchsorted(leaves, leaves[targets], right=side) for side in (False, True))
+    rows, siblings = runs(first, end - first)
+    log_probs = row_log_softmax(pair_dots(queries, units, rows, siblings), rows, len(targets))
+    return -(log_probs * (siblings == targets.index_select(0, rows))).sum() / len(targets)
 
 
 class TreeRegularizer:
@@ -51,6 +74,6 @@ class TreeRegularizer:
         for level, shares, used in self.families:
             embeddings = token_embeddings[level]
             spread = shares @ embeddings.square().sum(1) - (shares @ embeddings).square().sum(1)
-            variance = embeddings.detach()[used].var(0, correction=0).sum()
+            variance = embeddings[used].var(0, correction=0).sum()
             loss = loss + spread.mean() / (variance + 1e-12) / len(self.families)
         return loss

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
+from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel, ModelSettings
 from fairsid.settings import Settings
 from fairsid.tokenizer.tokenizer import CodedItems
@@ -43,6 +44,7 @@ def finetune(
     tuning: Tuning,
     first_stage: TrainSettings,
     settings: FinetuneSettings,
+    correction: Correction,
 ) -> GenerativeModel:
     """Stage two: token embeddings, the ID head and LoRA adapters, on the rebalanced IDs."""
     from peft import LoraConfig, get_peft_model
@@ -71,7 +73,11 @@ def finetune(
         model,
         dataset.events.training,
         first_stage.model_copy(update=changes | {"weight_decay": 0}),
-        quality=lambda candidate: tuning.quality(merged(candidate)),
+        # With the correction put back, or the first epoch to learn it would look like a loss.
+        quality=lambda candidate: tuning.quality(
+            merged(candidate), correction.at(-correction.strength)
+        ),
         penalty=lambda: settings.tree_weight * regularizer(model.token_embeddings),
+        correction=correction,
     )
     return merged(tuned)

@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from fairsid.audit.metrics import ndcg
+from fairsid.audit.metrics import K, ndcg
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Events, Part
+from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel
 from fairsid.model.replay import replay
 from fairsid.model.scorer import Policy, Scorer
@@ -27,6 +28,9 @@ class RecommendSettings(Settings):
     exclude_seen: bool | Literal["auto"] = Field(
         "auto", description="Leave out what the user already chose. auto: unless users repeat."
     )
+    exact_up_to: int = Field(
+        30_000, ge=0, description="Up to this many items, all are scored, which beats a beam."
+    )
     beam_width: int = Field(64, ge=1, le=1024, description="Prefixes kept at each level.")
 
 
@@ -43,17 +47,18 @@ class Tuning:
                 100 * repeats,
                 "excluded" if exclude_seen else "included",
             )
-        self.plain_policy = Policy(beam_width=settings.beam_width, exclude_seen=exclude_seen)
+        self.plain_policy = Policy(**settings.model_dump() | {"exclude_seen": exclude_seen})
 
     def scorer(self, model: GenerativeModel, policy: Policy) -> Scorer:
         """model: built for the whole catalogue."""
-        return Scorer(model, policy, self.dataset.item_counts())
+        return Scorer(model, policy, self.dataset.activity_after_training)
 
-    def lists(self, model: GenerativeModel, policy: Policy, k: int) -> Array:
+    def lists(self, model: GenerativeModel, policy: Policy, k: int = K) -> Array:
         return replay(self.scorer(model, policy), self.dataset, self.requests, k)[0]
 
-    def quality(self, model: GenerativeModel) -> float:
-        narrow = self.plain_policy.model_copy(update={"beam_width": STOPPING_DEPTH})
+    def quality(self, model: GenerativeModel, correction: Correction | None = None) -> float:
+        changes = {"beam_width": STOPPING_DEPTH, "correction": correction or Correction()}
+        narrow = self.plain_policy.model_copy(update=changes)
         lists = self.lists(model, narrow, STOPPING_DEPTH)
         return float(ndcg(lists, self.requests.targets).mean())
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from fairsid.data.events import Requests
-from fairsid.model.exact import exact_batch_size, id_log_probs
+from fairsid.model.exact import dense_and_lift, exact_batch_size
 from fairsid.model.network import GenerativeModel
 from fairsid.model.ranking import batches
 from fairsid.model.scorer import Scorer, Weights
@@ -25,10 +25,10 @@ def fit_weights(model: GenerativeModel, tuning: Tuning) -> Weights:
     """
     requests = tuning.requests.sample(MAX_REQUESTS)
     scorer, samples = tuning.scorer(model, tuning.plain_policy), []
-    for period in tuning.dataset.periods(requests.time):
-        then = scorer.as_of(period.recent_counts, period.unknown)
-        for batch in batches(np.ones(len(period.rows)), exact_batch_size(scorer)):
-            samples.append(_sample(then, requests[period.rows[batch]]))
+    for rows, activity in tuning.dataset.periods(requests.time):
+        then = scorer.as_of(activity)
+        for batch in batches(np.ones(len(rows)), exact_batch_size(scorer)):
+            samples.append(_sample(then, requests[rows[batch]]))
     signals, corrections, labels = map(torch.cat, zip(*samples, strict=True))
 
     defaults = Weights().model_dump()
@@ -56,13 +56,17 @@ def _sample(scorer: Scorer, requests: Requests) -> tuple[Tensor, Tensor, Tensor]
     Priority sampling: the likely items are always drawn, and the rest stand in for their kind.
     """
     query = scorer.query(requests.histories)
-    log_probs = id_log_probs(scorer, query)
+    dense, lift = dense_and_lift(scorer, query)
+    log_probs = dense + lift
     labels = torch.zeros_like(log_probs)
     labels[requests.targets.pairs()] = 1
-    unknown = scorer.priors.isinf()
-    labels[:, unknown] = 0
+    barred = scorer.priors.isinf().repeat(len(query), 1)
+    if scorer.policy.exclude_seen:
+        barred[requests.histories.pairs()] = True
+    labels[barred] = 0
     priority = log_probs.exp() + scorer.fallback.exp() + 1 / log_probs.shape[1]
     priority[requests.histories.pairs()] += 8 / CANDIDATES
+    priority[query.together.rows, query.together.items] += 1 / CANDIDATES
     priority = priority.masked_fill(labels > 0, torch.inf)
 
     drawn = min(CANDIDATES, priority.shape[1])
@@ -70,13 +74,12 @@ def _sample(scorer: Scorer, requests: Requests) -> tuple[Tensor, Tensor, Tensor]
     keys, items = keys.topk(drawn + 1)
     items = items[:, :drawn]
     corrections = (keys[:, drawn:] / priority.gather(1, items)).nan_to_num(1).clamp(min=1).log()
-    corrections[unknown[items]] = -1e4
+    corrections[barred.gather(1, items)] = -1e4
 
     rows = torch.arange(len(items), device=items.device).repeat_interleave(drawn)
-    signals = scorer.pair_signals(
-        query, rows, items.flatten(), log_probs.gather(1, items).flatten()
-    )
-    signals |= {name: values[items.flatten()] for name, values in scorer.item_signals.items()}
+    flat = items.flatten()
+    signals = {name: values[flat] for name, values in scorer.item_signals.items()}
+    signals |= scorer.signals(query, rows, flat) | {"ids": log_probs[rows, flat]}
     stacked = torch.stack([signals[name] for name in Weights.model_fields], 1)
     labels = labels.gather(1, items)
     return stacked.view(len(items), drawn, -1), corrections, normalize(labels, p=1)

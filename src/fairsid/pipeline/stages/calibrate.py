@@ -14,7 +14,7 @@ DEPTH = 50  # With no impressions, the length of the lists that the layer is fit
 
 def run(workspace: Workspace, output: Path) -> None:
     dataset, settings = workspace.before_test, workspace.settings.calibrate
-    scorer = Scorer(*load_finetuned(workspace), dataset.item_counts())
+    scorer = Scorer(*load_finetuned(workspace), dataset.activity_after_training)
     scored, outcomes = held_out_examples(scorer, dataset, Part.FIT, DEPTH)
     Calibrator.fit(scored, outcomes, settings).save(output / "calibrator.safetensors")
 

@@ -1,5 +1,6 @@
 """Stage two on the rebalanced IDs, then the score's weights and the debiasing strength."""
 
+from functools import partial
 from pathlib import Path
 
 from fairsid.model.network import GenerativeModel
@@ -17,8 +18,11 @@ def run(workspace: Workspace, output: Path) -> None:
     items = CodedItems.load(workspace.output("rebalance") / "items.safetensors").to(device)
     tuning = Tuning(workspace.before_test, settings.recommend)
 
-    model = finetune(trained, items, tuning, settings.train, settings.finetune)
-    policy = tuning.plain_policy.model_copy(update={"weights": fit_weights(model, tuning)})
-    policy = pick_strength(model, policy, tuning, settings.debias)
+    correction = settings.debias.correction("train")
+    model = finetune(trained, items, tuning, settings.train, settings.finetune, correction)
+    # Weights fitted to a model that has learnt the correction would undo it.
+    weights = fit_weights(trained if correction.strength else model, tuning)
+    policy = tuning.plain_policy.model_copy(update={"weights": weights})
+    policy = pick_strength(policy, partial(tuning.lists, model), tuning, settings.debias)
     model.save(output / "model.safetensors")
     (output / "policy.json").write_text(policy.model_dump_json(indent=2))
