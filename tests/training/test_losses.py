@@ -12,9 +12,11 @@ def test_with_every_item_as_a_negative_the_dense_loss_is_the_full_softmax():
         normalize(torch.randn(9, 4)),
         torch.randint(9, (30,)),
     )
-    expected = cross_entropy(queries @ table.T, targets).item()
+    inputs = queries.requires_grad_(), table.requires_grad_()
+    expected = cross_entropy(queries @ table.T, targets)
     found = dense_loss(queries, table, targets, torch.arange(9), positions=torch.zeros(30))
-    assert found == pytest.approx(expected, abs=1e-5)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, inputs) for loss in (found, expected)))
 
 
 def test_the_dense_loss_looks_ahead_within_a_sequence_only():

@@ -1,5 +1,7 @@
 """What the two stages minimise."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import nll_loss, softplus
@@ -26,6 +28,27 @@ def token_loss(
     return loss
 
 
+class _Rivals(torch.autograd.Function):
+    """Log-sum-exp of `queries @ negatives.T`, without each row's column `own` (-1 for none).
+
+    Autograd's version makes seven such matrices, which was 40% of a step. Logits are bounded.
+    """
+
+    @staticmethod
+    def forward(context: Any, queries: Tensor, negatives: Tensor, own: Tensor) -> Tensor:
+        odds, columns = (queries @ negatives.T).exp_(), own.clamp(min=0)[:, None]
+        odds.scatter_(1, columns, odds.gather(1, columns) * (own < 0)[:, None])
+        totals = odds.sum(1).float() + 1e-20
+        context.save_for_backward(queries, negatives, odds, totals)
+        return totals.log()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        queries, negatives, odds, totals = context.saved_tensors
+        scale = (gradient / totals)[:, None]
+        return (odds @ negatives.to(odds)) * scale, odds.T @ (queries * scale).to(odds), None
+
+
 def dense_loss(
     queries: Tensor, units: Tensor, targets: Tensor, negatives: Tensor, positions: Tensor
 ) -> Tensor:
@@ -33,8 +56,9 @@ def dense_loss(
 
     Targets, and the negatives that the batch shares, index `units`.
     """
-    logits = queries @ units.index_select(0, negatives).T
-    rivals = logits.masked_fill(negatives == targets[:, None], -1e4).float().logsumexp(1)
+    column = targets.new_full((len(units),), -1)
+    column[negatives] = torch.arange(len(negatives), device=units.device)
+    rivals = _Rivals.apply(queries, units.index_select(0, negatives), column[targets])
     wanted, loss = units.index_select(0, targets), rivals.new_zeros(())
     for ahead, weight in enumerate(LOOK_AHEAD):
         same_sequence = positions.roll(-ahead) == positions + ahead
