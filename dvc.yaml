@@ -43,7 +43,7 @@ stages:
   calibrate:
     cmd: ${run_stage} calibrate
     deps: [artifacts/validate/dataset, artifacts/finetune]
-    params: [device, calibrate, code.json: [calibrate]]
+    params: [device, calibrate, debias, recommend, code.json: [calibrate]]
     outs: [artifacts/calibrate]
 
   audit:
@@ -61,3 +61,11 @@ stages:
     metrics:
       - metrics.json:
           cache: false
+
+plots:
+  - artifacts/audit/plots/frontier.json:
+      {x: dgu, y: ndcg, template: scatter, title: Accuracy against popularity bias}
+  - artifacts/audit/plots/exposure.json:
+      {x: fifth, y: [histories, lists], title: Share by fifth of popularity}
+  - artifacts/audit/plots/reliability.json:
+      {x: predicted, y: observed, title: Reliability}

@@ -138,7 +138,7 @@ train:
 
 finetune:
   # Stage two stops here at the latest.
-  max_epochs: 5
+  max_epochs: 3
   # AdamW's learning rate in stage two.
   learning_rate: 0.001
   # Rank of the LoRA adapters on attention.
@@ -151,12 +151,14 @@ finetune:
 debias:
   # Share of validation NDCG@10 to trade for fairer exposure.
   budget: 0.02
+  # Share to trade for showing items that have no event yet.
+  new_item_budget: 0.03
   # A fixed strength, 0 for none. null: the fairest within the budget.
   strength: null
   # Correct the scores when decoding, or the loss in stage two.
   form: decode
-  # Correct by an item's events, a token's under its prefix, or a token's.
-  frequencies: item
+  # Events to correct by: item, recent, prefix or token. null: item, or recent where that is fairer.
+  frequencies: null
   # How a token's correction changes by level: rising, falling or flat.
   schedule: rising
 
@@ -171,6 +173,8 @@ recommend:
 calibrate:
   # How hard each context's curve is pulled toward the shared one.
   shrinkage: 1.0
+  # With impressions: the inference head's share of the ranking head's loss.
+  alpha: 0.05
 
 gate:
   # Reject a model whose NDCG@10 is surely more than this share below a rival's.

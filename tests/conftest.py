@@ -104,7 +104,11 @@ def scorer_of():
         others = np.stack([items + 1, items * 7], 1).ravel() % len(items)
         neighbours = Neighbours(others, np.float32(1 + others % 3), np.full(len(items), 2))
         defaults = {"beam_width": 60, "exact_up_to": 0, "exclude_seen": False}
-        return Scorer(model, Policy(**defaults | policy), Activity(items % 7, neighbours))
+        return Scorer(
+            model,
+            Policy(**defaults | policy),
+            Activity(model.items.counts.cpu().numpy(), items % 7, neighbours),
+        )
 
     return scorer_of
 

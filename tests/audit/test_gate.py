@@ -5,6 +5,7 @@ import pytest
 
 from fairsid.audit.bootstrap import compare
 from fairsid.audit.gate import GateSettings, against_champion, decide, judge
+from fairsid.audit.probabilities import check_probabilities
 from fairsid.data.events import Part
 from fairsid.serving.recommender import Recommender
 
@@ -56,3 +57,17 @@ def test_requests_that_the_champion_may_have_trained_on_do_not_count(recommender
     assert judge(recommender, champion(times.max()), dataset, GateSettings()).approved
     stale = judge(recommender, champion(times.max() + 10**9), dataset, GateSettings())
     assert (stale.approved, "cut short" in stale.reasons[0]) == (False, True)
+
+
+def test_probabilities_that_are_worse_than_a_constant_are_rejected(recommender, dataset):
+    bundle = recommender.bundle
+    overconfident = replace(bundle.calibrator, shifts=bundle.calibrator.shifts + 4)
+    checked = check_probabilities(recommender.scorer, overconfident, dataset)
+    audit = bundle.audit | {"calibration": checked}
+    verdict = judge(
+        Recommender(replace(bundle, audit=audit), recommender.snapshot),
+        None,
+        dataset,
+        GateSettings(),
+    )
+    assert (verdict.approved, "worse than a constant" in verdict.reasons[0]) == (False, True)

@@ -39,7 +39,7 @@ def test_group_unfairness_is_share_of_slots_minus_share_of_histories():
 
 def test_calibration_figures():
     predicted, outcomes = np.repeat([0.2, 0.9], 50), np.arange(100) % 5 < 2
-    assert metrics.log_loss(predicted, outcomes) == pytest.approx(
+    assert metrics.log_losses(predicted, outcomes).mean() == pytest.approx(
         oracle.log_loss(outcomes, predicted)
     )
     assert metrics.calibration_error(predicted, outcomes) == pytest.approx((0.2 + 0.5) / 2)

@@ -50,3 +50,14 @@ def test_its_gradients_match_finite_differences():
 
     logits = torch.tensor([-3.1, 0.3, 1.6], dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(call, (logits, *names.values()))
+
+
+@given(st.integers(0, 999))
+def test_it_is_finite_on_extreme_logits(seed):
+    layer, logits = (
+        random_layer(seed).float(),
+        torch.tensor([-1e30, -1e4, 1e4, 1e30], requires_grad=True),
+    )
+    found = layer(logits, torch.zeros(4, 2).long())
+    gradients = torch.autograd.grad(found.sigmoid().sum(), (logits, *layer.parameters()))
+    assert all(values.isfinite().all() for values in (found, *gradients))

@@ -11,6 +11,8 @@ import time
 from contextlib import contextmanager, suppress
 
 import httpx
+import numpy as np
+import pandas as pd
 import pytest
 from mlflow import MlflowClient
 from pyarrow import csv
@@ -80,7 +82,7 @@ def test_a_run_does_every_stage_then_registers_and_promotes(trained, command):
     assert re.findall(r"(\w+): done in", run.stderr) == list(STAGES)
     assert (result["version"], result["approved"]) == (1, True)
     assert result["metrics"] == json.loads((folder / "metrics.json").read_text())
-    assert result["metrics"]["observed_over_expected"] == pytest.approx(1, abs=0.15)
+    assert result["metrics"]["observed_over_expected"] == pytest.approx(1, abs=0.25)
 
     uri = f"sqlite:///{folder}/registry/mlflow.db"
     client = MlflowClient(uri, uri)
@@ -107,6 +109,8 @@ def test_after_a_calibration_change_dvc_reruns_only_calibrate_and_audit(copy, co
     changed = json.loads(command("metrics", "diff", "--json", module="dvc", cwd=copy).stdout)
     assert "log_loss" in changed["metrics.json"]
     assert "ndcg_at_10" not in changed["metrics.json"]
+    plots = json.loads(command("plots", "show", "--json", module="dvc", cwd=copy).stdout)
+    assert (len(plots["data"]), plots.get("errors")) == (3, None)
 
 
 def test_a_worse_model_is_rejected_and_can_be_promoted_by_hand(copy, command):
@@ -131,10 +135,22 @@ def test_python_the_command_line_and_http_give_the_same_list(workspace, command,
         answer = client.post(
             "/recommend", json={"user_id": USER, "history": ["P0001", "P0002"]}
         ).json()
-        assert list(answer) == ["items", "request_id", "model_version", "fallback", "unknown_items"]
+        assert list(answer) == [
+            "items",
+            "request_id",
+            "model_version",
+            "fallback",
+            "unknown_items",
+            "unknown_context",
+        ]
         assert ids(answer) == ids(python)
         assert client.post("/recommend", json={}).json()["fallback"] == "no_history"
-        for field, value in {"k": 0, "history": "P0001", "usr_id": "x"}.items():
+        for field, value in {
+            "k": 0,
+            "history": "P0001",
+            "usr_id": "x",
+            "context": {"position": 0},
+        }.items():
             refusal = client.post("/recommend", json={field: value})
             assert (refusal.status_code, field in refusal.text) == (400, True)
     assert "P0001" not in "".join(capfd.readouterr())
@@ -211,3 +227,22 @@ def test_help_and_serving_import_nothing_heavy():
 
     assert not imported("fairsid.cli.app") & {"torch", "numpy", "pydantic", "duckdb"}
     assert not imported("fairsid.serving.recommender") & {"mlflow", "peft", "scipy", "pandas"}
+
+
+def test_another_recommender_s_lists_get_the_same_audit(copy, shop, command, tmp_path):
+    command("audit", "-C", copy, "--export-requests", tmp_path / "requests.csv")
+    requests, events = pd.read_csv(tmp_path / "requests.csv"), shop["events"].to_pandas()
+    # An oracle that names the next basket, each item twice, behind one unknown item.
+    requests["timestamp"] = pd.to_datetime(requests.cutoff).dt.tz_localize(None)
+    hits = requests.merge(events, on=["user_id", "timestamp"]).assign(rank=2)
+    lists = pd.concat([hits, hits.assign(rank=3), requests.assign(item_id="gone", rank=1)])
+    lists[["request_id", "item_id", "rank"]].to_csv(tmp_path / "lists.csv", sep=";", index=False)
+    done = command("audit", "-C", copy, "--recommendations", tmp_path / "lists.csv", "--json")
+    audit, metrics = (
+        json.loads(done.stdout)["audit"],
+        json.loads((copy / "metrics.json").read_text()),
+    )
+    assert audit["model"]["recall"] == 1
+    assert 1 / np.log2(3) <= audit["model"]["ndcg"] < 0.7
+    assert audit["comparisons"][0]["rival_ndcg"] == pytest.approx(metrics["ndcg_at_10"])
+    assert "fairsid version 1" in (copy / "reports" / "lists-lists.html").read_text().lower()

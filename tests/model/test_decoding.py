@@ -10,7 +10,7 @@ from torch.nn.functional import cosine_similarity
 from fairsid.model.exact import dense_and_lift, score_all
 from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel
-from fairsid.model.ranking import Restrictions, rank, score_items
+from fairsid.model.ranking import Restrictions, candidate_features, rank
 from fairsid.model.scorer import Weights
 from fairsid.ragged import Ragged
 from fairsid.training.losses import sibling_loss, token_loss
@@ -24,7 +24,6 @@ WEIGHTS = Weights(
     recent=0.2,
     popular=-0.1,
     new=0.4,
-    trend=0.3,
     together=0.7,
 )
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -67,12 +66,14 @@ def test_a_beam_as_wide_as_the_catalogue_matches_exact_scoring(
     scorer = scorer_of(
         random_model(levels, device=device), weights=WEIGHTS, correction=Correction(strength=0.3)
     )
-    items, scores = rank(scorer, HISTORIES, k=10)
+    items, scores, logits = rank(scorer, HISTORIES, k=10)
     exact = score_all(scorer, scorer.query(HISTORIES)).topk(10)
     assert items.tolist() == exact.indices.tolist()
     assert scores == pytest.approx(exact.values.cpu().numpy(), abs=1e-4)
-    named = score_items(scorer, HISTORIES, Ragged.from_lists(items.tolist()))
-    assert named == pytest.approx(scores.ravel(), abs=1e-4)
+    named = (
+        candidate_features(scorer, HISTORIES, Ragged.from_lists(items.tolist()))[:, 0].cpu().numpy()
+    )
+    assert named == pytest.approx(logits.ravel(), abs=1e-4)
 
 
 @given(

@@ -5,12 +5,13 @@ import pyarrow as pa
 import pytest
 
 from fairsid.pipeline import batch
+from fairsid.pipeline.output_files import write_tables
 
 
 def test_a_file_of_events_gives_the_lists_of_its_own_histories(recommender, tmp_path):
     log = tmp_path / "events.csv"
     log.write_text("user_id,item_id\n007,P0001\nb,gone\n007,P0002\n")
-    batch.write_lists(batch.lists_for(recommender, log, 3), tmp_path / "out.parquet", False)
+    write_tables(batch.lists_for(recommender, log, 3), tmp_path / "out.parquet", False)
     lists = pd.read_parquet(tmp_path / "out.parquet")
     assert list(lists) == ["user_id", "rank", "item_id", "score", "probability"]
     for user_id, history in {"007": ["P0001", "P0002"], "b": []}.items():
@@ -25,6 +26,6 @@ def test_a_file_of_events_gives_the_lists_of_its_own_histories(recommender, tmp_
 def test_a_csv_keeps_ids_exact_unless_a_spreadsheet_would_run_them(tmp_path):
     names = ["0042", "-17", "-aB_3", 'a,"b"', "=1+1", "@SUM(A1)", "-2+cmd|' /c'!A0"]
     table = pa.Table.from_pylist([{"user_id": n, "item_id": n} for n in names], batch.SCHEMA)
-    batch.write_lists([table[:2], table[2:]], tmp_path / "out.csv", False)
+    write_tables([table[:2], table[2:]], tmp_path / "out.csv", False)
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row["item_id"] for row in rows] == names[:4] + [f"'{name}" for name in names[4:]]

@@ -17,7 +17,7 @@ def assert_same_model(first, second):
     for part in (
         lambda b: b.model.state_dict(),
         lambda b: b.model.items.tensors(),
-        lambda b: b.calibrator.layer.state_dict(),
+        lambda b: b.calibrator.layers.state_dict(),
     ):
         torch.testing.assert_close(part(first.bundle), part(second.bundle), rtol=0, atol=0)
     assert first.bundle.facts.policy == second.bundle.facts.policy

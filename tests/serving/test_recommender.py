@@ -79,7 +79,11 @@ def test_a_newer_snapshot_may_reorder_and_add_items(recommender):
     snapshot = Snapshot(
         old.items.take(rows).set_column(0, "item_id", item_ids),
         replace(old.vectors, values=old.vectors.values[rows]),
-        Activity(old.activity.recent_counts[rows], Neighbours(rows[:0], np.float32([]), 0 * rows)),
+        Activity(
+            old.activity.counts[rows],
+            old.activity.recent_counts[rows],
+            Neighbours(rows[:0], np.float32([]), 0 * rows),
+        ),
         old.user_ids,
         histories,
     )

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 import torch
 
+import fairsid
 from fairsid.audit.metrics import group_unfairness, ndcg, popularity_groups
 from fairsid.model.frequency import Correction
 from fairsid.model.network import ModelSettings
-from fairsid.training.debias import DebiasSettings, pick_strength
+from fairsid.training.debias import pick_strength
 from fairsid.training.loop import TrainSettings
 from fairsid.training.stages import FinetuneSettings, finetune, train
 from fairsid.training.tuning import RecommendSettings, Tuning
@@ -46,9 +47,7 @@ def test_stage_two_changes_only_tokens_head_and_attention_by_a_low_rank(recommen
 def test_the_strength_stays_within_the_budget_and_lowers_the_bias(recommender, tuning, budget):
     model, requests = recommender.bundle.model, tuning.requests
     plain = recommender.scorer.policy.at(0)
-    chosen = pick_strength(
-        plain, partial(tuning.lists, model), tuning, DebiasSettings(budget=budget)
-    )
+    chosen = pick_strength(plain, partial(tuning.lists, model), tuning, budget)
     before, after = (tuning.lists(model, policy, 10) for policy in (plain, chosen))
     accuracy = [ndcg(lists, requests.targets).mean() for lists in (before, after)]
     assert accuracy[1] >= (1 - budget) * accuracy[0]
@@ -63,7 +62,7 @@ def test_the_strength_stays_within_the_budget_and_lowers_the_bias(recommender, t
 def test_a_handful_of_requests_justifies_no_correction(recommender, tuning):
     thin = copy(tuning)
     thin.requests = tuning.requests.sample(20)
-    lists_of, settings = partial(thin.lists, recommender.bundle.model), DebiasSettings(budget=0.5)
+    lists_of, settings = partial(thin.lists, recommender.bundle.model), 0.5
     assert (
         pick_strength(recommender.scorer.policy, lists_of, thin, settings).correction.strength == 0
     )
@@ -77,8 +76,29 @@ def test_training_with_the_correction_moves_plain_decoding_to_the_tail(
     correction = Correction(frequencies=frequencies, strength=2)
     settings = FinetuneSettings(max_epochs=2, learning_rate=0.01)
     second = finetune(first, first.items, tuning, TrainSettings(), settings, correction)
-    popularity = correction.total(first).numpy()
+    popularity = (
+        correction.of_paths(first) + correction.of_items(first.items.counts, first.items.counts)
+    ).numpy()
     before, after = (
         popularity[tuning.lists(m, tuning.plain_policy)].mean() for m in (first, second)
     )
     assert after < before
+
+
+def test_items_with_no_event_get_their_part_of_the_lists_and_no_more(
+    shop, items_with_vectors, quick
+):
+    events = shop["events"].to_pandas()
+    unseen = set(items_with_vectors["item_id"].to_pylist()) - set(
+        events.item_id[~events.item_id.str.endswith("7")]
+    )
+    recommender = fairsid.fit(
+        events[~events.item_id.isin(unseen)],
+        items_with_vectors,
+        settings=quick | {"debias.new_item_budget": 0.2},
+    )
+    users = recommender.snapshot.user_ids.to_pylist()[:200]
+    share = np.mean(
+        [item.item_id in unseen for user in users for item in recommender.recommend(user).items]
+    )
+    assert 0.02 < share < 1.3 * len(unseen) / len(items_with_vectors)

@@ -1,4 +1,4 @@
-"""Is one recommender better than another, or were these users luck?"""
+"""How far a figure could be luck. Users are drawn whole, since their rows are alike."""
 
 import numpy as np
 
@@ -8,14 +8,28 @@ from fairsid.ragged import Array
 RESAMPLES = 1000
 
 
-def compare(rival: str, ours: Array, theirs: Array, users: Array) -> Comparison:
-    """ours, theirs: [requests] NDCG on the same requests. A user's requests are drawn together."""
-    _, user = np.unique(users, return_inverse=True)
-    gains, requests = np.bincount(user, ours - theirs), np.bincount(user)
-    random = np.random.default_rng(0)
-    draws = (random.integers(len(gains), size=len(gains)) for _ in range(RESAMPLES))
-    means = [gains[drawn].sum() / requests[drawn].sum() for drawn in draws]
+def resampled_ratios(numerators: Array, denominators: Array) -> Array:
+    """[resamples, ...] the ratio of the sums over redrawn users. Both are [users, ...]."""
+    random, users = np.random.default_rng(0), len(numerators)
+    draws = (
+        np.bincount(random.integers(users, size=users), minlength=users) for _ in range(RESAMPLES)
+    )
+    return np.array(
+        [drawn @ numerators / np.maximum(drawn @ denominators, 1e-12) for drawn in draws]
+    )
+
+
+def interval(values: Array, users: Array) -> tuple[float, float]:
+    """A 95% interval for the mean of [rows] values."""
+    user = np.unique(users, return_inverse=True)[1]
+    means = resampled_ratios(np.bincount(user, values), np.bincount(user).astype(float))
     low, high = np.quantile(means, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def compare(rival: str, ours: Array, theirs: Array, users: Array) -> Comparison:
+    """ours, theirs: [requests] NDCG on the same requests."""
+    low, high = interval(ours - theirs, users)
     return Comparison(
         rival=rival,
         requests=len(users),
@@ -24,3 +38,15 @@ def compare(rival: str, ours: Array, theirs: Array, users: Array) -> Comparison:
         low=low,
         high=high,
     )
+
+
+def simultaneous_margins(observed: Array, expected: Array) -> Array:
+    """[groups] margins about each group's O/E that hold all at once, 95 times in 100.
+
+    observed, expected: [users, groups] sums.
+    """
+    ratios = resampled_ratios(observed, expected)
+    # A group with no positive looks certain to a bootstrap. Counting noise is the least it has.
+    spread = np.maximum(ratios.std(0), expected.sum(0) ** -0.5 * (observed.sum(0) < 5)) + 1e-12
+    worst = (np.abs(ratios - ratios.mean(0)) / spread).max(1)
+    return max(1.96, np.quantile(worst, 0.95)) * spread

@@ -4,10 +4,10 @@ import numpy as np
 
 from fairsid.audit import metrics
 from fairsid.audit.baselines import baseline_lists
-from fairsid.audit.bootstrap import compare
+from fairsid.audit.bootstrap import compare, interval
 from fairsid.audit.metrics import K, gini
-from fairsid.audit.results import Audit, CalibrationQuality, ListQuality, TokenUse
-from fairsid.calibration.examples import held_out_examples
+from fairsid.audit.results import Audit, ListAudit, ListQuality, TokenUse
+from fairsid.calibration.overlap import position_overlap
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part, Requests
 from fairsid.data.findings import DataFindings
@@ -18,37 +18,58 @@ from fairsid.serving.recommender import Recommender
 from fairsid.tokenizer.tokenizer import CodedItems
 
 DAY = 86_400_000
+SHORT_HISTORY = 4
 
 
 def audit(recommender: Recommender, dataset: Dataset, data: DataFindings) -> Audit:
     """recommender: on a snapshot of this dataset. Each request sees only what came before it."""
-    scorer, counts = recommender.scorer, dataset.item_counts()
-    everyone = dataset.events.requests(Part.TEST)
-    requests, cold = everyone.with_history(), everyone[everyone.histories.lengths == 0]
-    lists, _ = replay(scorer, dataset, requests, K)
-    plain = Scorer(scorer.model, scorer.policy.at(0), scorer.activity)
-    vectors = scorer.model.items.vectors.cpu()
-    baselines = baseline_lists(dataset, vectors, requests, scorer.policy.exclude_seen)
+    from fairsid.audit.probabilities import check_probabilities  # scikit-learn loads slowly.
 
-    ours = metrics.ndcg(lists, requests.targets)
+    scorer, everyone = recommender.scorer, dataset.events.requests(Part.TEST)
+    requests, cold = everyone.with_history(), everyone[everyone.histories.lengths == 0]
+    plain, fallback = (
+        replay(undebiased(scorer), dataset, requests, K),
+        replay(scorer, dataset, cold, K),
+    )
     age = (dataset.events.time.max() - dataset.facts.newest_training_time) / DAY
-    groups = metrics.popularity_groups(counts)
     return Audit(
+        **dict(audit_lists(replay(scorer, dataset, requests, K).items, {}, scorer, dataset, data)),
+        requests_without_history=len(cold),
+        fallback_recall=_mean(metrics.recall(fallback.items, cold.targets)),
+        training_age_days=age if data.reading.has_times else None,
+        undebiased=list_quality(plain.items, requests, dataset.item_counts()),
+        calibration=check_probabilities(scorer, recommender.bundle.calibrator, dataset),
+        position_overlap=None if dataset.impressions is None else position_overlap(dataset),
+    )
+
+
+def undebiased(scorer: Scorer) -> Scorer:
+    return Scorer(scorer.model, scorer.policy.at(0), scorer.activity, scorer.head)
+
+
+def audit_lists(
+    lists: Array, rivals: dict[str, Array], scorer: Scorer, dataset: Dataset, data: DataFindings
+) -> ListAudit:
+    """Any recommender's answers to the test requests, beside rivals' and the baselines'."""
+    requests, counts, items = dataset.requests(Part.TEST), dataset.item_counts(), scorer.model.items
+    rivals = rivals | baseline_lists(
+        dataset, items.vectors.cpu(), requests, scorer.policy.exclude_seen
+    )
+    ours = metrics.ndcg(lists, requests.targets)
+    return ListAudit(
         requests=len(requests),
         users=len(np.unique(requests.user)),
-        requests_without_history=len(cold),
-        fallback_recall=_mean(metrics.recall(replay(scorer, dataset, cold, K)[0], cold.targets)),
-        training_age_days=age if data.reading.has_times else None,
         model=list_quality(lists, requests, counts),
-        undebiased=list_quality(replay(plain, dataset, requests, K)[0], requests, counts),
-        baselines={name: list_quality(its, requests, counts) for name, its in baselines.items()},
+        ndcg_interval=interval(ours, requests.user),
+        baselines={name: list_quality(its, requests, counts) for name, its in rivals.items()},
         comparisons=[
             compare(name, ours, metrics.ndcg(its, requests.targets), requests.user)
-            for name, its in baselines.items()
+            for name, its in rivals.items()
         ],
-        history_shares=metrics.history_shares(requests.histories, groups).tolist(),
-        levels=_token_use(scorer.model.items, lists[lists >= 0], requests.targets.pairs()[1]),
-        calibration=_calibration(recommender, dataset),
+        history_shares=metrics.history_shares(
+            requests.histories, metrics.popularity_groups(counts)
+        ).tolist(),
+        levels=token_use(items, lists[lists >= 0], requests.targets.pairs()[1]),
         data=data,
     )
 
@@ -59,12 +80,16 @@ def list_quality(lists: Array, requests: Requests, counts: Array) -> ListQuality
     unfairness = metrics.group_unfairness(lists, requests.histories, groups)
     exposure = np.bincount(lists[lists >= 0], minlength=len(counts))
     rows, targets = requests.targets.pairs()
-    found = (lists[rows] == targets[:, None]).any(1)
+    found, recalls = (
+        (lists[rows] == targets[:, None]).any(1),
+        metrics.recall(lists, requests.targets),
+    )
     return ListQuality(
-        recall=metrics.recall(lists, requests.targets).mean(),
+        recall=recalls.mean(),
         ndcg=metrics.ndcg(lists, requests.targets).mean(),
         tail_recall=_mean(found[groups[targets] > 0]),
         new_item_recall=_mean(found[counts[targets] == 0]),
+        short_history_recall=_mean(recalls[requests.histories.lengths <= SHORT_HISTORY]),
         mgu=np.abs(unfairness).mean(),
         dgu=np.ptp(unfairness),
         item_gini=gini(exposure),
@@ -73,7 +98,7 @@ def list_quality(lists: Array, requests: Requests, counts: Array) -> ListQuality
     )
 
 
-def _token_use(items: CodedItems, recommended: Array, targets: Array) -> list[TokenUse]:
+def token_use(items: CodedItems, recommended: Array, targets: Array) -> list[TokenUse]:
     levels = []
     for tokens, origins in zip(items.codes.T.cpu().numpy(), items.origins, strict=True):
         size = int((origins >= 0).sum())
@@ -88,26 +113,11 @@ def _token_use(items: CodedItems, recommended: Array, targets: Array) -> list[To
                 catalogue_gini=gini(held),
                 recommended_gini=gini(shown),
                 target_gini=gini(wanted),
+                recommended=shown.tolist(),
+                targets=wanted.tolist(),
             )
         )
     return levels
-
-
-def _calibration(recommender: Recommender, dataset: Dataset) -> CalibrationQuality:
-    calibrator = recommender.bundle.calibrator
-    scored, outcomes = held_out_examples(recommender.scorer, dataset, Part.TEST, K)
-    predicted = calibrator.probabilities(scored)
-    return CalibrationQuality(
-        outcome=dataset.facts.outcome,
-        rows=len(outcomes),
-        positives=outcomes.sum(),
-        log_loss=metrics.log_loss(predicted, outcomes),
-        # The test window's own rate: no constant fitted beforehand could do better.
-        constant_log_loss=metrics.log_loss(np.full(len(outcomes), outcomes.mean()), outcomes),
-        ece=metrics.calibration_error(predicted, outcomes),
-        observed_over_expected=outcomes.sum() / predicted.sum(),
-        reliability=metrics.reliability(predicted, outcomes)[:, 1:].tolist(),
-    )
 
 
 def _mean(values: Array) -> float | None:

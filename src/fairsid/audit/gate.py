@@ -4,7 +4,8 @@ from pydantic import Field
 
 from fairsid.audit.bootstrap import compare
 from fairsid.audit.metrics import K, ndcg
-from fairsid.audit.results import Audit, Comparison, Verdict
+from fairsid.audit.results import CONSTANT, OURS, Audit, Comparison, Verdict
+from fairsid.calibration.fitting import MIN_EACH_CLASS
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
 from fairsid.model.replay import replay
@@ -27,17 +28,30 @@ def judge(
     candidate: Recommender, champion: Recommender | None, dataset: Dataset, settings: GateSettings
 ) -> Verdict:
     """Both models are on a snapshot of this dataset."""
-    comparisons = Audit.model_validate(candidate.bundle.audit).comparisons
-    if champion is None:
-        return decide(comparisons, settings)
-    if dataset.events.time.max() < champion.bundle.facts.data.newest_training_time:
-        reason = "The log ends before the champion's training did. Is the export old, or cut short?"
-        return Verdict(approved=False, reasons=[reason])
-    if comparison := against_champion(candidate, champion, dataset):
-        return decide([*comparisons, comparison], settings)
-    verdict = decide(comparisons, settings)
-    verdict.reasons.append("Not compared with the champion: no request is newer than its training.")
-    return verdict
+    audit, comparison = Audit.model_validate(candidate.bundle.audit), None
+    if champion is not None:
+        if dataset.events.time.max() < champion.bundle.facts.data.newest_training_time:
+            reason = (
+                "The log ends before the champion's training did. Is the export old, or cut short?"
+            )
+            return Verdict(approved=False, reasons=[reason])
+        comparison = against_champion(candidate, champion, dataset)
+    verdict = decide(audit.comparisons + ([comparison] if comparison else []), settings)
+    faults = [
+        f'The probabilities of "{its.outcome}" are worse than a constant: log loss '
+        f"{its.methods[OURS].log_loss:.4f} against {its.methods[CONSTANT].log_loss:.4f}."
+        for its in audit.calibration
+        if its.loss_over_constant[0] > 0 and its.positives >= MIN_EACH_CLASS
+    ]
+    if champion and not comparison:
+        verdict.reasons.append(
+            "Not compared with the champion: no request is newer than its training."
+        )
+    return Verdict(
+        approved=verdict.approved and not faults,
+        reasons=faults + verdict.reasons,
+        champion=comparison,
+    )
 
 
 def against_champion(
@@ -50,7 +64,7 @@ def against_champion(
     if not len(requests):
         return None
     ours, theirs = (
-        ndcg(replay(recommender.scorer, dataset, requests, K)[0], requests.targets)
+        ndcg(replay(recommender.scorer, dataset, requests, K).items, requests.targets)
         for recommender in (candidate, champion)
     )
     return compare(f"the champion (version {champion.version})", ours, theirs, requests.user)

@@ -56,9 +56,9 @@ def history_shares(histories: Ragged, groups: Array) -> Array:
     return counts / max(1, counts.sum())
 
 
-def log_loss(probabilities: Array, outcomes: Array) -> float:
+def log_losses(probabilities: Array, outcomes: Array) -> Array:
     likelihoods = np.where(outcomes, probabilities, 1 - probabilities)
-    return float(-np.log(np.maximum(likelihoods, 1e-15)).mean())
+    return -np.log(np.maximum(likelihoods, 1e-15))
 
 
 def reliability(probabilities: Array, outcomes: Array, bins: int = 10) -> Array:

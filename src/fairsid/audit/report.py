@@ -2,27 +2,42 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fairsid.audit.charts import exposure_chart, reliability_chart
-from fairsid.audit.results import Audit, Verdict
+from fairsid.audit import charts
+from fairsid.audit.evaluate import SHORT_HISTORY
+from fairsid.audit.live import Live
+from fairsid.audit.results import Audit, ListAudit, Verdict
+from fairsid.calibration.overlap import MIN_OVERLAP
 from fairsid.serving.bundle import BundleFacts
 
 
 def render_report(
-    audit: Audit, facts: BundleFacts, version: int | None = None, verdict: Verdict | None = None
+    audit: ListAudit,
+    facts: BundleFacts,
+    subject: str,
+    verdict: Verdict | None = None,
+    live: Live | None = None,
 ) -> str:
-    """A model has a version and a verdict only once the flow has registered and judged it."""
+    """Another recommender's lists have no verdict, no probabilities and no debiasing to show."""
     pages = Environment(
-        loader=PackageLoader("fairsid.audit", "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("fairsid.audit", "pages"), autoescape=True, undefined=StrictUndefined
     )
     pages.filters["figure"] = lambda value, digits=4: (
         "n/a" if value is None else f"{value:.{digits}f}"
     )
-    pages.filters["thousands"] = "{:,}".format
+    pages.filters |= {
+        "thousands": "{:,}".format,
+        "signed": "{:+.4f}".format,
+        "percent": "{:.1%}".format,
+    }
+    pages.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
     return pages.get_template("report.html").render(
         audit=audit,
+        ours=isinstance(audit, Audit),
         facts=facts,
-        version=version,
+        subject=subject,
         verdict=verdict,
-        exposure_chart=exposure_chart(audit),
-        reliability_chart=reliability_chart(audit),
+        live=live,
+        charts=charts,
+        short_history=SHORT_HISTORY,
+        min_overlap=MIN_OVERLAP,
     )

@@ -8,12 +8,15 @@ from pydantic import BaseModel
 from fairsid.data.findings import DataFindings
 from fairsid.serving.bundle import AUDIT
 
+OURS, CONSTANT = "Isotonic Layer", "a constant"
+
 
 class ListQuality(BaseModel):
     recall: float
     ndcg: float
     tail_recall: float | None
     new_item_recall: float | None
+    short_history_recall: float | None
     mgu: float
     dgu: float
     item_gini: float
@@ -44,33 +47,67 @@ class TokenUse(BaseModel):
     catalogue_gini: float
     recommended_gini: float
     target_gini: float
+    recommended: list[int]  # By token: how often it is in the lists,
+    targets: list[int]  # and in the true next items.
 
 
-class CalibrationQuality(BaseModel):
-    outcome: str | None  # The impressions' outcome column, or None for the next basket.
-    rows: int
-    positives: int
+class ProbabilityQuality(BaseModel):
     log_loss: float
-    constant_log_loss: float
+    brier: float
     ece: float
+    worst_context_ece: float | None
     observed_over_expected: float
     reliability: list[tuple[float, float]]  # Mean prediction and mean outcome.
 
 
-class Audit(BaseModel):
+class ContextFit(BaseModel):
+    feature: str
+    value: str
+    rows: int
+    observed_over_expected: float
+    margin: float  # 95%, for all contexts at once.
+
+    @property
+    def agrees(self) -> bool:
+        return abs(self.observed_over_expected - 1) <= self.margin
+
+
+class Curve(BaseModel):
+    label: str
+    points: list[tuple[float, float]]  # Logit and probability.
+
+
+class CalibrationQuality(BaseModel):
+    outcome: str
+    rows: int
+    positives: int
+    methods: dict[str, ProbabilityQuality]
+    loss_over_constant: tuple[float, float]  # A 95% interval. Below 0 is better.
+    contexts: list[ContextFit]
+    curves: list[Curve]
+
+
+class ListAudit(BaseModel):
+    """What can be said of any recommender's lists."""
+
     requests: int
     users: int
-    requests_without_history: int
-    fallback_recall: float | None
-    training_age_days: float | None  # From the newest training event to the end of the log.
     model: ListQuality
-    undebiased: ListQuality
+    ndcg_interval: tuple[float, float]
     baselines: dict[str, ListQuality]
     comparisons: list[Comparison]
     history_shares: list[float]
     levels: list[TokenUse]
-    calibration: CalibrationQuality
     data: DataFindings
+
+
+class Audit(ListAudit):
+    requests_without_history: int
+    fallback_recall: float | None
+    training_age_days: float | None  # From the newest training event to the end of the log.
+    undebiased: ListQuality
+    calibration: list[CalibrationQuality]
+    position_overlap: float | None  # None with no impressions.
 
     def metrics(self) -> dict[str, float]:
         """The headline figures, for DVC and MLflow."""
@@ -78,7 +115,9 @@ class Audit(BaseModel):
         names = {"recall": "recall_at_10", "ndcg": "ndcg_at_10"}
         return {names.get(name, name): value for name, value in figures.items()} | {
             "token_gini": sum(level.recommended_gini for level in self.levels) / len(self.levels),
-            **self.calibration.model_dump(include={"log_loss", "ece", "observed_over_expected"}),
+            **self.calibration[0]
+            .methods[OURS]
+            .model_dump(include={"log_loss", "ece", "observed_over_expected"}),
         }
 
     @classmethod
@@ -89,3 +128,4 @@ class Audit(BaseModel):
 class Verdict(BaseModel):
     approved: bool
     reasons: list[str]
+    champion: Comparison | None = None

@@ -1,82 +1,106 @@
-"""Turn scores into probabilities with an Isotonic Layer, fitted after the model is frozen."""
+"""Turn a frozen model's logits into probabilities, with an Isotonic Layer for each outcome."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
-from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
+from fairsid.calibration.contexts import (
+    BINS,
+    HISTORY,
+    POPULARITY,
+    POSITION,
+    Columns,
+    Contexts,
+    bin_of,
+)
 from fairsid.calibration.fitting import fit_layer
-from fairsid.calibration.isotonic import IsotonicLayer
+from fairsid.calibration.prior import new_layer
 from fairsid.ragged import Array
-from fairsid.settings import Settings
 from fairsid.tensor_files import load_tensors, save_tensors
 
-# Each context feature is a count, put in bins that start at these values.
-HISTORY_BINS = (0, 1, 2, 4, 8, 16, 32)
-POPULARITY_BINS = (0, 1, 4, 16, 64, 256, 1024)
-POSITION_BINS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 13, 17, 25, 49)
-BINS = HISTORY_BINS, POPULARITY_BINS, POSITION_BINS
-# Scores are moved so that their mean lies here, well inside the layer's range.
+# Logits are moved so that their mean lies here, well inside the layer's range.
 CENTRE = -5.0
+CACHED_SITUATIONS = 256
 
-
-class CalibrateSettings(Settings):
-    shrinkage: float = Field(
-        1.0, gt=0, description="How hard each context's curve is pulled toward the shared one."
-    )
-
-
-@dataclass(frozen=True)
-class Scored:
-    """Scores, each beside its context."""
-
-    scores: Array
-    history_lengths: Array
-    item_counts: Array
-    positions: Array  # Where the item was shown. Predictions are for the top, 1.
-
-    def contexts(self) -> Tensor:
-        counts = self.history_lengths, self.item_counts, self.positions
-        bins = [np.digitize(count, starts) - 1 for count, starts in zip(counts, BINS, strict=True)]
-        return torch.tensor(np.stack(bins, 1))
+# A request's context, as sorted pairs of feature and value.
+Situation = tuple[tuple[str, str | int], ...]
 
 
 @dataclass(frozen=True)
 class Calibrator:
-    layer: IsotonicLayer
-    shifts: tuple[float, float]  # For requests with a history, and without: their scales differ.
-
-    @torch.no_grad()
-    def probabilities(self, scored: Scored) -> Array:
-        return self.layer(_logits(scored, self.shifts), scored.contexts()).sigmoid().numpy()
+    outcomes: list[str]
+    contexts: Contexts
+    layers: nn.ModuleList  # One for each outcome.
+    shifts: Array  # [2, outcomes] without a history and with one, since their scales differ.
 
     @classmethod
-    def fit(cls, scored: Scored, outcomes: Array, settings: CalibrateSettings) -> Self:
-        cold = scored.history_lengths == 0
-        warm_shift, cold_shift = (
-            CENTRE - float(scored.scores[rows].mean()) if rows.any() else 0.0
-            for rows in (~cold, cold)
+    def fit(cls, logits: Array, columns: Columns, labels: Columns, shrinkage: float) -> Self:
+        """logits: [rows, outcomes]. columns: the contexts. labels: by outcome."""
+        warm, contexts = _has_history(columns, len(logits)), Contexts.of(columns)
+        groups = (logits[warm == side] if (warm == side).any() else logits for side in (0, 1))
+        shifts = CENTRE - np.stack([group.mean(0, dtype=float) for group in groups])
+        codes, centred = contexts.encode(columns, len(logits)), torch.tensor(logits + shifts[warm])
+        layers = nn.ModuleList(
+            fit_layer(contexts.sizes, column, codes, torch.tensor(observed), shrinkage)
+            for column, observed in zip(centred.T, labels.values(), strict=True)
         )
-        logits, contexts = _logits(scored, (warm_shift, cold_shift)), scored.contexts()
-        labels = torch.tensor(outcomes, dtype=torch.float64)
-        layer = IsotonicLayer([len(starts) for starts in BINS]).double()
-        fit_layer(layer, logits, contexts, labels, settings.shrinkage)
-        return cls(layer, (warm_shift, cold_shift))
+        return cls(list(labels), contexts, layers, shifts)
+
+    def probabilities(self, logits: Array, columns: Columns) -> Array:
+        """[rows, outcomes], each row in its own context."""
+        codes = self.contexts.encode(columns, len(logits))
+        centred = torch.tensor(logits + self.shifts[_has_history(columns, len(logits))])
+        pairs = zip(self.layers, centred.T, strict=True)
+        return torch.stack([layer(column, codes) for layer, column in pairs], 1).sigmoid().numpy()
+
+    def in_situation(
+        self, logits: Array, lengths: Array, counts: Array, situation: Situation
+    ) -> Array:
+        """`probabilities` for rows of one request's context, from curves worked out once.
+
+        lengths, counts: [rows] events in the history, and the item's training events.
+        """
+        outcomes, first = len(self.outcomes), self.layers[0]
+        cell = bin_of(HISTORY, lengths) * len(BINS[POPULARITY]) + bin_of(POPULARITY, counts)
+        curve_of = torch.from_numpy((cell[:, None] * outcomes + np.arange(outcomes)).ravel())
+        centred = torch.from_numpy((logits + self.shifts[np.minimum(lengths, 1)]).ravel())
+        found = first.follow(self._curves(situation), curve_of, centred)  # type: ignore[operator]
+        return found.sigmoid_().numpy().reshape(logits.shape)
+
+    @cached_property
+    def _curves(self) -> Callable[[Situation], Tensor]:
+        @lru_cache(CACHED_SITUATIONS)
+        def curves(situation: Situation) -> Tensor:
+            lengths, counts = np.meshgrid(BINS[HISTORY], BINS[POPULARITY], indexing="ij")
+            given = {POSITION: 1, **dict(situation)}
+            columns = {name: np.full(lengths.size, value) for name, value in given.items()}
+            columns |= {HISTORY: lengths.ravel(), POPULARITY: counts.ravel()}
+            codes = self.contexts.encode(columns, lengths.size)
+            return torch.stack([layer.curves(codes) for layer in self.layers], 1)  # type: ignore[operator]
+
+        return curves
 
     def save(self, path: Path) -> None:
-        save_tensors(path, self.layer.state_dict(), shifts=self.shifts)
+        # Pairs, since the file's description sorts keys and the features' order matters.
+        contexts, shifts = list(self.contexts.values.items()), self.shifts.tolist()
+        save_tensors(
+            path, self.layers.state_dict(), outcomes=self.outcomes, contexts=contexts, shifts=shifts
+        )
 
     @classmethod
     def load(cls, path: Path) -> Self:
         weights, facts = load_tensors(path)
-        layer = IsotonicLayer([len(starts) for starts in BINS]).double()
-        layer.load_state_dict(weights)
-        return cls(layer, tuple(facts["shifts"]))
+        contexts = Contexts(values=dict(facts["contexts"]))
+        layers = nn.ModuleList(new_layer(contexts.sizes) for _ in facts["outcomes"])
+        layers.requires_grad_(False).load_state_dict(weights)
+        return cls(facts["outcomes"], contexts, layers, np.array(facts["shifts"]))
 
 
-def _logits(scored: Scored, shifts: tuple[float, float]) -> Tensor:
-    return torch.tensor(scored.scores + np.where(scored.history_lengths > 0, *shifts))
+def _has_history(columns: Columns, rows: int) -> Array:
+    return np.minimum(columns[HISTORY], 1) if HISTORY in columns else np.ones(rows, int)

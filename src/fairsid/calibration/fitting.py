@@ -1,70 +1,51 @@
-"""Fit an Isotonic Layer to a frozen score: the most probable curves given the outcomes."""
+"""Fit an Isotonic Layer to a frozen score."""
 
 import math
 
 import torch
 from torch import Tensor
-from torch.func import functional_call
-from torch.nn.functional import binary_cross_entropy_with_logits, softplus
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from fairsid.calibration.isotonic import UNIT_SLOPE, IsotonicLayer
+from fairsid.calibration.isotonic import IsotonicLayer
+from fairsid.calibration.prior import PriorCurves, minimise
+from fairsid.ragged import Array
 
-# Prior deviations of a curve's height, of its overall slope, and of each bucket's own slope.
-SHARED_PRIOR = 2.0, 1.0, 1.0
-CONTEXT_PRIOR = 0.5, 0.3, 0.5
 ITERATIONS = 150
+RESOLUTION = 0.02  # Rows of one context whose logits are this close are fitted as one.
+MIN_EACH_CLASS = 10
 
 
 def fit_layer(
-    layer: IsotonicLayer, logits: Tensor, contexts: Tensor, labels: Tensor, shrinkage: float
-) -> None:
-    """The prior is a straight curve through the base rate, the same in every context.
-
-    So thin data gives Platt scaling, and a thin context gives the shared curve.
-    """
-    rate = (float(labels.sum()) + 0.5) / (len(labels) + 1)
-    below_mean = ((logits.mean() - layer.lower) / layer.step - torch.arange(layer.buckets)).clamp(
-        0, 1
+    sizes: list[int], logits: Tensor, contexts: Tensor, labels: Tensor, shrinkage: float
+) -> IsotonicLayer:
+    """logits, labels: [rows]. contexts: [rows, features], whose values `sizes` counts."""
+    curves = PriorCurves(sizes, contexts, float(logits.mean()), base_logit(labels), shrinkage)
+    steps = ((logits - logits.min()) / RESOLUTION).long()
+    keys, group, rows = (steps * len(curves.distinct) + curves.curve_of).unique(
+        return_inverse=True, return_counts=True
     )
-    shared = logits.new_zeros(1, layer.buckets + 2, requires_grad=True)
-    tables = [
-        logits.new_zeros(len(table), layer.buckets + 2, requires_grad=True)
-        for table in layer.offsets
-    ]
-    optimizer = torch.optim.LBFGS(
-        [shared, *tables], max_iter=ITERATIONS, history_size=20, line_search_fn="strong_wolfe"
+    means, rates = (group.bincount(column.double()) / rows for column in (logits, labels))
+
+    def misfit() -> Tensor:
+        predicted = curves(means, keys % len(curves.distinct))
+        return binary_cross_entropy_with_logits(predicted, rates, rows, reduction="sum")
+
+    minimise(misfit, curves.parameters(), ITERATIONS)
+    return curves.fitted()
+
+
+def base_logit(labels: Tensor) -> float:
+    """Half a case of each class is added, so that it is finite."""
+    positives = float(labels.sum(dtype=torch.float64))
+    return math.log((positives + 0.5) / (len(labels) - positives + 0.5))
+
+
+def shortage(labels: Array) -> str | None:
+    """Why these 0/1 labels cannot support a probability, if they cannot."""
+    positives = int(labels.sum())
+    if min(positives, len(labels) - positives) >= MIN_EACH_CLASS:
+        return None
+    return (
+        f"{positives:,} of {len(labels):,} rows are positive, and a probability needs at least "
+        f"{MIN_EACH_CLASS} positive and {MIN_EACH_CLASS} negative"
     )
-
-    def weights() -> dict[str, Tensor]:
-        """Curves turn about the mean logit. About `lower`, each slope would move all heights."""
-
-        def height(slopes: Tensor) -> Tensor:
-            return layer.lower + layer.step * softplus(slopes) @ below_mean.to(slopes)
-
-        level, slopes = _curves(shared, SHARED_PRIOR, 1)
-        slopes = slopes[0] + UNIT_SLOPE
-        named = {"slopes": slopes, "bias": level[0] + math.log(rate / (1 - rate)) - height(slopes)}
-        for index, table in enumerate(tables):
-            level, offsets = _curves(table, CONTEXT_PRIOR, shrinkage)
-            bias = level + height(slopes) - height(slopes + offsets)
-            named[f"offsets.{index}"] = torch.cat([offsets, bias[:, None]], 1)
-        return named
-
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        predicted = functional_call(layer, weights(), (logits, contexts))
-        value = binary_cross_entropy_with_logits(predicted, labels, reduction="sum")
-        value = value + sum(draws.square().sum() for draws in (shared, *tables)) / 2
-        value.backward()
-        return value.detach()
-
-    optimizer.step(loss)
-    layer.load_state_dict(weights())
-
-
-def _curves(
-    draws: Tensor, prior: tuple[float, float, float], shrinkage: float
-) -> tuple[Tensor, Tensor]:
-    """Heights [curves] and slopes [curves, buckets] from draws with a standard normal prior."""
-    height, slope, wiggle = (deviation / shrinkage**0.5 for deviation in prior)
-    return height * draws[:, 0], slope * draws[:, 1:2] + wiggle * draws[:, 2:]

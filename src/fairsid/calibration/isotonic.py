@@ -35,21 +35,37 @@ class IsotonicLayer(nn.Module):
 
     def forward(self, logits: Tensor, contexts: Tensor | None = None) -> Tensor:
         """logits: [rows]. contexts: [rows, features] values. Returns logits [rows]."""
-        curves = torch.cat([self.slopes, self.bias[None]])[None]
-        curve_of = torch.zeros_like(logits, dtype=torch.int64)
-        if contexts is not None:
-            # One curve for each combination of values that occurs.
-            for values, table in zip(contexts.T, self.offsets, strict=True):
-                choices = len(table) + 1
-                keys, curve_of = (curve_of * choices + values + 1).unique(return_inverse=True)
-                offsets = embedding(keys % choices, pad(table, (0, 0, 1, 0)))
-                curves = embedding(keys // choices, curves) + offsets
-        rises = softplus(curves[:, :-1]) * self.step
-        heights = pad(rises.cumsum(1), (1, 0)) + curves[:, -1:] + self.lower
+        if contexts is None:
+            contexts = logits.new_full((len(logits), len(self.offsets)), -1, dtype=torch.int64)
+        distinct, curve_of = self.combinations(contexts)
+        return self.follow(self.curves(distinct), curve_of, logits)
 
+    def combinations(self, contexts: Tensor) -> tuple[Tensor, Tensor]:
+        """The distinct rows of `contexts`, and which of them each row is."""
+        distinct, index = contexts.new_zeros(1, 0), contexts.new_zeros(len(contexts))
+        for values, table in zip(contexts.T, self.offsets, strict=True):
+            choices = len(table) + 1
+            keys, index = (index * choices + values + 1).unique(return_inverse=True)
+            distinct = torch.cat([distinct[keys // choices], keys[:, None] % choices - 1], 1)
+        return distinct, index
+
+    def curves(self, contexts: Tensor) -> Tensor:
+        """[contexts, buckets + 1] each context's output at the buckets' edges."""
+        return self.curves_of(torch.cat([self.slopes, self.bias[None]]), [*self.offsets], contexts)
+
+    def curves_of(self, shared: Tensor, offsets: list[Tensor], contexts: Tensor) -> Tensor:
+        """`curves`, for other weights than the layer's own. shared: slopes, then the bias."""
+        weights = shared.expand(len(contexts), -1)
+        for values, table in zip(contexts.T, offsets, strict=True):
+            weights = weights + embedding(values + 1, pad(table, (0, 0, 1, 0)))
+        rises = softplus(weights[:, :-1]) * self.step
+        return pad(rises.cumsum(1), (1, 0)) + weights[:, -1:] + self.lower
+
+    def follow(self, curves: Tensor, curve_of: Tensor, logits: Tensor) -> Tensor:
+        """Each logit's output on its own row of `curves`."""
         place = (logits - self.lower) / self.step
         inside = place.clamp(0, self.buckets)
         bucket = inside.detach().long().clamp(0, self.buckets - 1)
-        knot = curve_of * (self.buckets + 1) + bucket
-        left, right = (heights.flatten().index_select(0, index) for index in (knot, knot + 1))
+        knot, heights = curve_of * (self.buckets + 1) + bucket, curves.flatten()
+        left, right = heights.index_select(0, knot), heights.index_select(0, knot + 1)
         return left + (right - left) * (inside - bucket) + (place - inside) * self.step

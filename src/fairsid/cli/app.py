@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from fairsid.cli import inspect, models, recommend, report, serve, training
+from fairsid.cli import inspect, models, outside, recommend, report, serve, training
 from fairsid.errors import FairsidError
 
 app = Typer(
@@ -19,6 +19,8 @@ app.command()(training.run)
 app.command()(recommend.recommend)
 app.command()(serve.serve)
 app.command()(report.report)
+app.command()(outside.audit)
+app.command()(outside.calibrate)
 app.add_typer(models.app, name="models")
 app.command(hidden=True)(training.stage)
 

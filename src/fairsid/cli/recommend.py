@@ -42,16 +42,17 @@ def recommend(
         raise InputError("Give one of --user, --history, --events and --all-users.")
 
     from fairsid.pipeline import batch
+    from fairsid.pipeline.output_files import write_tables
     from fairsid.serving.recommender import Recommender
 
     recommender = Recommender.load(folder, model)
     if not one:
-        batch.write_lists(batch.lists_for(recommender, events, k), out, as_json)
+        write_tables(batch.lists_for(recommender, events, k), out, as_json)
         return
     added = [*(history or ()), *(more_history or ())]
     answer = recommender.recommend(user, history=added, k=k)
     if out:
-        batch.write_lists([batch.answer_rows(user, answer)], out, as_json)
+        write_tables([batch.answer_rows(user, answer)], out, as_json)
     elif as_json:
         print(answer.model_dump_json())
     else:

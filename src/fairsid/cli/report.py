@@ -2,52 +2,84 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from fairsid.cli.options import Folder, Json, Model
 from fairsid.cli.output import print_table
 
 if TYPE_CHECKING:
-    from fairsid.audit.results import Verdict
+    from fairsid.audit.results import ListQuality, Verdict
 
 
-def report(folder: Folder = Path(), model: Model = "champion", as_json: Json = False) -> None:
+def report(
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Add exposure by a catalogue column.")
+    ] = None,
+    folder: Folder = Path(),
+    model: Model = "champion",
+    as_json: Json = False,
+) -> None:
     """Summarise a model's audit, and write its HTML report."""
+    from fairsid.audit.live import look_at_snapshot
     from fairsid.audit.report import render_report
     from fairsid.audit.results import Audit
     from fairsid.pipeline.params import PARAMS
     from fairsid.registry.registry import Registry
-    from fairsid.serving.bundle import BundleFacts
-    from fairsid.serving.manifest import verify
+    from fairsid.serving.recommender import Recommender
     from fairsid.serving.store import Store
 
-    store = Store(folder)
-    version = store.resolve(model)
-    bundle = store.bundle(version)
+    store, recommender = Store(folder), Recommender.load(folder, model)
+    version, audit = recommender.version, Audit.model_validate(recommender.bundle.audit)
     # A model that Python saved has been through no gate.
     verdict = Registry(store).describe(version).verdict if (folder / PARAMS).exists() else None
-    verify(bundle)
-    audit, page = Audit.load(bundle), folder / "reports" / f"version-{version}.html"
-    page.parent.mkdir(exist_ok=True)
-    page.write_text(render_report(audit, BundleFacts.load(bundle), version, verdict), "utf-8")
+    live = look_at_snapshot(recommender, by or [])
+    html = render_report(audit, recommender.bundle.facts, f"version {version}", verdict, live)
+    page = write_page(folder, f"version-{version}", html)
     if as_json:
         details = {"report": str(page), "metrics": audit.metrics(), "audit": audit.model_dump()}
-        print(
-            json.dumps({"version": version, **(verdict.model_dump() if verdict else {}), **details})
-        )
+        judged = verdict.model_dump() if verdict else {}
+        print(json.dumps({"version": version, **judged, **details, "exposure_by": live.exposure}))
     else:
-        print_summary(bundle, version, verdict)
+        print_summary(store.bundle(version), version, verdict)
         print(f"\nFull report: {page}")
 
 
+def write_page(folder: Path, name: str, html: str) -> Path:
+    page = folder / "reports" / f"{name}.html"
+    page.parent.mkdir(exist_ok=True)
+    page.write_text(html, "utf-8")
+    return page
+
+
 def print_summary(bundle: Path, version: int, verdict: "Verdict | None") -> None:
-    from fairsid.audit.results import Audit
+    from fairsid.audit.results import CONSTANT, OURS, Audit
     from fairsid.serving.bundle import BundleFacts
 
     audit, policy = Audit.load(bundle), BundleFacts.load(bundle).policy
     seen = "excluded" if policy.exclude_seen else "included"
     print(f"\nVersion {version}, on {audit.requests:,} test requests, seen items {seen}:\n")
-    systems = {"this model": audit.model, "with debiasing off": audit.undebiased} | audit.baselines
+    print_lists(
+        {"this model": audit.model, "with debiasing off": audit.undebiased} | audit.baselines
+    )
+    print()
+    print_table(
+        ["Probability of", "Observed / expected", "Log loss", "A constant's"],
+        (
+            [
+                its.outcome,
+                f"{its.methods[OURS].observed_over_expected:.2f}",
+                *(f"{its.methods[name].log_loss:.4f}" for name in (OURS, CONSTANT)),
+            ]
+            for its in audit.calibration
+        ),
+    )
+    if verdict:
+        print("\nApproved." if verdict.approved else "\nRejected.", *verdict.reasons, sep="\n  ")
+
+
+def print_lists(systems: "dict[str, ListQuality]") -> None:
     print_table(
         ["", "Recall@10", "NDCG@10", "Popularity bias (DGU)", "Coverage"],
         (
@@ -55,10 +87,3 @@ def print_summary(bundle: Path, version: int, verdict: "Verdict | None") -> None
             for name, its in systems.items()
         ),
     )
-    fit = audit.calibration
-    print(
-        f"\nProbabilities: observed / expected {fit.observed_over_expected:.2f}, "
-        f"log loss {fit.log_loss:.4f} (a constant: {fit.constant_log_loss:.4f})."
-    )
-    if verdict:
-        print("Approved." if verdict.approved else "Rejected.", *verdict.reasons, sep="\n  ")

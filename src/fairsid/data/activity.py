@@ -11,6 +11,7 @@ from fairsid.ragged import Array
 
 @dataclass(frozen=True)
 class Activity:
+    counts: Array  # [items] events so far.
     recent_counts: Array  # [items]
     neighbours: Neighbours
     unknown: Array | None = None  # [items] in no catalogue file and no event, so not recommendable.
@@ -31,6 +32,7 @@ class ActivityLog:
     def before(self, time: int = NEVER) -> Activity:
         fresh = self.fresh[np.flatnonzero(self.fresh_times < time)]
         return Activity(
+            np.bincount(self.events.item[self.events.time < time], minlength=len(self.listed)),
             self.events.recent_counts(len(self.listed), time),
             self.settled + fresh.strongest(len(self.listed)),
             (self.first_times >= time) & ~self.listed,

@@ -27,7 +27,8 @@ class DatasetFacts(BaseModel):
     newest_training_time: int
     events: dict[str, int]
     hashes: dict[str, str]
-    outcome: str | None
+    outcomes: list[str]  # Of the impressions, the click first.
+    contexts: list[str]
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Dataset:
     listed: Array  # [items] whether the catalogue file has it.
     user_ids: pa.Array
     events: Events
-    impressions: pa.Table | None  # user, item, time, part, position, outcome
+    impressions: pa.Table | None  # user, item, time, part, position, outcome:*, context:*
     facts: DatasetFacts
 
     def item_counts(self) -> Array:

@@ -57,19 +57,20 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
         "training_events": fingerprint(events.training),
         "items": content_hash(item_hashes, _hashes(items["text"])),
     }
-    impressions, outcome = None, None
+    impressions, summary = None, inputs.summary
     if shown is not None:
-        outcome = inputs.summary.outcomes[0]
         columns = {
             "user": viewer,
             "item": np.argsort(order)[shown_item],
             "time": shown_at,
             "part": shown_part,
             "position": shown["position"].to_numpy(),
-            "outcome": shown[outcome].to_numpy(),
+            **{f"outcome:{name}": shown[name].to_numpy() for name in summary.outcomes},
         }
         _check_impressions(shown_part)
-        impressions, hashes["impressions"] = pa.table(columns), content_hash(*columns.values())
+        contexts = {f"context:{name}": shown[name] for name in summary.contexts}
+        impressions = pa.table(columns | contexts)
+        hashes["impressions"] = content_hash(*columns.values(), *map(_hashes, contexts.values()))
     facts = DatasetFacts(
         split_method=settings.method,
         trained_items=int(trained.sum()),
@@ -77,7 +78,8 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
         newest_training_time=int(events.training.time.max()),
         events={part.name.lower(): int((events.part == part).sum()) for part in Part},
         hashes=hashes,
-        outcome=outcome,
+        outcomes=summary.outcomes,
+        contexts=summary.contexts,
     )
     return Dataset(items, listed[order], user_ids, events, impressions, facts)
 
@@ -121,10 +123,14 @@ def _check_enough(events: Events, settings: SplitSettings) -> None:
 
 
 def _check_impressions(parts: Array) -> None:
-    for part, window in {Part.FIT: "validation", Part.TEST: "test"}.items():
+    for part, window in {
+        Part.TUNE: "validation",
+        Part.FIT: "validation",
+        Part.TEST: "test",
+    }.items():
         if not (parts == part).any():
             raise InputError(
-                f"No impression falls in the {window} window, so click probabilities cannot be "
+                f"The {window} window has too few impressions, so probabilities cannot be "
                 "fitted and checked.\nBring impressions that reach to the end of the event log, "
                 "or set data.impressions=null."
             )

@@ -46,8 +46,6 @@ def score_all(scorer: Scorer, query: Query) -> Tensor:
     dense, lift = dense_and_lift(scorer, query)
     scores = torch.add(scorer.priors, lift, alpha=weights.ids, out=lift)
     scores.add_(dense, alpha=weights.ids + weights.dense)
-    if weights.trend:
-        scores.addr_(query.trends, scorer.item_signals["recent"], alpha=weights.trend)
     if weights.similar:
         scores.addmm_(query.profiles, scorer.model.items.vectors.T, alpha=weights.similar)
     own, together = query.own, query.together

@@ -8,15 +8,16 @@ from torch import Tensor
 
 from fairsid.model.network import GenerativeModel
 
-Frequencies = Literal["item", "prefix", "token"]
+Frequencies = Literal["item", "recent", "prefix", "token"]
 Schedule = Literal["rising", "falling", "flat"]
 
 
 class Correction(BaseModel, frozen=True):
-    """`strength * tau * log(f + 1)`, with f a count of training events.
+    """`strength * tau * log(f + 1)`, with f a count of events.
 
-    `item` counts the item's, with tau 1. The others add up over the L generated levels, and count
-    the token's: anywhere at its level (`token`, as in the paper), or under its prefix only.
+    With tau 1, `item` counts the item's so far, and `recent` its recent ones. The others add up
+    over the L generated levels, and count the token's training events: anywhere at its level
+    (`token`), or under its `prefix` only.
     At level l, tau is l / L (`rising`), (L - l + 1) / L (`falling`), or their mean (`flat`).
     """
 
@@ -24,12 +25,17 @@ class Correction(BaseModel, frozen=True):
     schedule: Schedule = "rising"
     strength: float = 0
 
+    @property
+    def by_token(self) -> bool:
+        return self.frequencies in ("prefix", "token")
+
     def at(self, strength: float) -> "Correction":
         return self.model_copy(update={"strength": strength})
 
-    def of_items(self, model: GenerativeModel) -> Tensor:
+    def of_items(self, counts: Tensor, recent: Tensor) -> Tensor:
         """[items] the part that belongs to the item itself."""
-        return self.strength * (self.frequencies == "item") * model.items.counts.float().log1p()
+        events = recent if self.frequencies == "recent" else counts
+        return self.strength * (not self.by_token) * events.float().log1p()
 
     def of_nodes(self, model: GenerativeModel) -> list[Tensor]:
         """For each level, [nodes] the part that belongs to the node's token."""
@@ -40,14 +46,14 @@ class Correction(BaseModel, frozen=True):
             events = level.total(model.items.counts.float())
             if self.frequencies == "token":
                 events = level.token.bincount(events)[level.token]
-            scale = self.strength * (self.frequencies != "item") * tau[self.schedule]
+            scale = self.strength * self.by_token * tau[self.schedule]
             parts.append(scale * events.log1p())
         return parts
 
-    def total(self, model: GenerativeModel) -> Tensor:
-        """[items]"""
+    def of_paths(self, model: GenerativeModel) -> Tensor:
+        """[items] the part that belongs to the item's tokens."""
         paths = zip(self.of_nodes(model), model.tree.levels, strict=True)
-        return sum((part[level.node_of] for part, level in paths), self.of_items(model))
+        return torch.stack([part[level.node_of] for part, level in paths]).sum(0)
 
     def token_offsets(self, model: GenerativeModel) -> list[Tensor]:
         """The model's offsets to token logits, with the correction added, for training."""

@@ -1,6 +1,7 @@
-"""From histories to ranked lists: batching, filters and the fallback around the beam."""
+"""From histories to ranked lists: batching, filters and the fallback around the search."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from fairsid.model.beam import beam_search
 from fairsid.model.exact import exact_batch_size, score_all
 from fairsid.model.item_sets import Filters, ItemSets
 from fairsid.model.pairs import row_top_k
-from fairsid.model.scorer import Scorer
+from fairsid.model.scorer import Query, Scorer
 from fairsid.ragged import Array, Ragged
 
 BEAMS_PER_BATCH = 8192
@@ -27,43 +28,69 @@ class Restrictions:
         return Restrictions(self.listed[rows], self.allows[rows])
 
 
+class Ranked(NamedTuple):
+    """A list of fewer than k eligible items ends in item -1, with score -inf."""
+
+    items: Array  # [requests, k]
+    scores: Array  # [requests, k]
+    logits: Array  # [requests, k, outcomes] what probabilities are made from.
+
+    @classmethod
+    def empty(cls, scorer: Scorer, requests: int, k: int) -> "Ranked":
+        shape, outcomes = (requests, k), len(scorer.head.bias) if scorer.head else 1
+        return cls(
+            np.empty(shape, np.int64), np.empty(shape, "f"), np.empty((*shape, outcomes), "f")
+        )
+
+    def fill(self, rows: Array, values: tuple[Array, ...]) -> None:
+        for column, value in zip(self, values, strict=True):
+            column[rows] = value
+
+
+@torch.inference_mode()
 def rank(
     scorer: Scorer, histories: Ragged, k: int, restrictions: Restrictions | None = None
-) -> tuple[Array, Array]:
-    """Items and scores [requests, k]. A list of fewer than k eligible items ends in -1 and -inf.
-
-    With no restrictions given, seen items are excluded if the policy says so.
-    """
+) -> Ranked:
+    """With no restrictions given, seen items are excluded if the policy says so."""
+    policy, ranked = scorer.policy, Ranked.empty(scorer, len(histories), k)
     if restrictions is None:
-        seen = histories if scorer.policy.exclude_seen else histories.last(0)
+        seen = histories if policy.exclude_seen else histories.last(0)
         restrictions = Restrictions(seen, np.zeros(len(seen), bool))
-    items = np.empty((len(histories), k), np.int64)
-    scores = np.empty((len(histories), k), np.float32)
-    width = max(k, scorer.policy.beam_width)
-    exact = len(scorer.units) <= scorer.policy.exact_up_to
+    width, exact = max(k, policy.beam_width), len(scorer.units) <= policy.exact_up_to
+    depth = width if policy.reorder else k
     size = exact_batch_size(scorer) if exact else max(1, BEAMS_PER_BATCH // width)
     for rows in batches(histories.lengths > 0, size):
         query, filters = scorer.query(histories[rows]), _filters(scorer, restrictions[rows])
         if exact:
-            found = filters.best(score_all(scorer, query), k)
+            items, scores = filters.best(score_all(scorer, query), depth)
         else:
-            found = beam_search(scorer, query, filters, width, k)
-        items[rows], scores[rows] = (tensor.cpu().numpy() for tensor in found)
+            items, scores = beam_search(scorer, query, filters, width, depth)
+        logits = _logits(scorer, query, items, scores + scorer.penalty[items])
+        if policy.reorder:
+            scores = (logits[..., 0] - scorer.penalty[items]).masked_fill(items < 0, -torch.inf)
+            scores, order = scores.topk(k)
+            items, logits = items.gather(1, order), logits.take_along_dim(order[..., None], 1)
+        ranked.fill(rows, tuple(tensor.cpu().numpy() for tensor in (items, scores, logits)))
     for rows in batches(histories.lengths == 0, exact_batch_size(scorer)):
-        found = _best_sellers(scorer, restrictions[rows], k)
-        items[rows], scores[rows] = (tensor.cpu().numpy() for tensor in found)
-    return items, scores
+        items, scores = _best_sellers(scorer, restrictions[rows], k)
+        found = items, scores, _logits(scorer, None, items, scores)
+        ranked.fill(rows, tuple(tensor.cpu().numpy() for tensor in found))
+    return ranked
 
 
-def score_items(scorer: Scorer, histories: Ragged, candidates: Ragged) -> Array:
-    """The score of each request's distinct candidates, in the order of `candidates.pairs()`."""
-    owners, items = candidates.pairs()
-    scores = scorer.fallback.cpu().numpy()[items]
+@torch.no_grad()
+def candidate_features(scorer: Scorer, histories: Ragged, candidates: Ragged) -> Tensor:
+    """`Scorer.features` of each request's distinct candidates, ordered as `candidates.pairs()`."""
+    device = scorer.model.device
+    owners, items = (torch.from_numpy(array).to(device) for array in candidates.pairs())
+    features = scorer.features(None, owners, items, scorer.fallback[items])
     slots = Ragged.from_lengths(np.arange(len(owners)), candidates.lengths)
     for batch in batches(histories.lengths > 0, exact_batch_size(scorer)):
-        exact = score_all(scorer, scorer.query(histories[batch]))[candidates[batch].pairs()]
-        scores[slots[batch].pairs()[1]] = exact.cpu().numpy()
-    return scores
+        query = scorer.query(histories[batch])
+        rows, places = (torch.from_numpy(array).to(device) for array in slots[batch].pairs())
+        scores = score_all(scorer, query)[rows, items[places]] + scorer.penalty[items[places]]
+        features[places] = scorer.features(query, rows, items[places], scores)
+    return features
 
 
 def batches(chosen: Array, size: int) -> list[Array]:
@@ -72,13 +99,21 @@ def batches(chosen: Array, size: int) -> list[Array]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
+def _logits(scorer: Scorer, query: Query | None, items: Tensor, scores: Tensor) -> Tensor:
+    """scores: before the frequency correction, which says nothing of what a user will do."""
+    if scorer.head is None:
+        return scores[..., None]
+    found = (items >= 0).nonzero(as_tuple=True)
+    features = scorer.features(query, found[0], items[found], scores[found])
+    logits = scores.new_zeros(*items.shape, len(scorer.head.bias))
+    logits[found] = scorer.relevance(features, items[found])
+    return logits
+
+
 def _filters(scorer: Scorer, restrictions: Restrictions) -> Filters:
-    rows, items = restrictions.listed.pairs()
-    listed = ItemSets(
-        scorer.model.tree,
-        *np.divmod(np.unique(rows * len(scorer.units) + items), len(scorer.units)),
-    )
-    return Filters(listed, torch.tensor(restrictions.allows, device=scorer.model.device))
+    (rows, items), size = restrictions.listed.pairs(), len(scorer.units)
+    listed = ItemSets(scorer.model.tree, *np.divmod(np.unique(rows * size + items), size))
+    return Filters(listed, torch.from_numpy(restrictions.allows).to(scorer.model.device))
 
 
 def _best_sellers(scorer: Scorer, restrictions: Restrictions, k: int) -> tuple[Tensor, Tensor]:

@@ -14,18 +14,19 @@ from fairsid.model.frequency import Correction
 from fairsid.model.item_sets import ItemSets
 from fairsid.model.network import GenerativeModel
 from fairsid.model.pairs import pair_dots
+from fairsid.model.ranking_head import RankingHead
 from fairsid.ragged import Ragged
 
 # In a user's profile, each item weighs this share of the one after it.
 PROFILE_DECAY = 0.7
 TOGETHER_REACH = 8  # The last items whose neighbours count.
+HEAD_SIGNALS = ("dense", "similar", "together", "own")
 
 
 class Weights(BaseModel, frozen=True):
     ids: float = 0.5  # Log-probability of generating the item.
     dense: float = 0.5  # Cosine of the user's state and the item, over the temperature.
     similar: float = 0  # Cosine of the user's text profile and the item's vector.
-    trend: float = 0  # `recent`, times how far the user's own last items are in fashion.
     together: float = 0  # Log of how often others chose it beside the last items, plus one.
     own: float = 0  # 1 if the history holds the item.
     own_count: float = 0  # Log of how often it does.
@@ -56,7 +57,9 @@ class Policy(BaseModel, frozen=True):
     exclude_seen: bool
     weights: Weights = Weights()
     correction: Correction = Correction()
+    unseen_bonus: float = 0  # For items with no event so far.
     trials: list[Trial] = []
+    reorder: bool = False  # The ranking head orders the best `beam_width` candidates.
 
     def at(self, strength: float) -> Self:
         return self.model_copy(update={"correction": self.correction.at(strength)})
@@ -69,7 +72,6 @@ class Query:
     states: Tensor  # [requests, width]
     dense: Tensor  # [requests, width]
     profiles: Tensor  # [requests, dimensions]
-    trends: Tensor  # [requests]
     own: ItemSets
     together: ItemSets
 
@@ -81,12 +83,20 @@ class Scorer:
     """A frozen model, with everything that does not depend on the request worked out once."""
 
     @torch.no_grad()
-    def __init__(self, model: GenerativeModel, policy: Policy, activity: Activity) -> None:
-        self.model, self.policy = model, policy
+    def __init__(
+        self,
+        model: GenerativeModel,
+        policy: Policy,
+        activity: Activity,
+        head: RankingHead | None = None,
+    ) -> None:
+        self.model, self.policy, self.head = model, policy, head
+        if head:
+            self._item_terms = head.item_terms(model.items.vectors)
         self.table = model.item_table()
         self.units = normalize(self.table)
         self.topics = normalize(model.tree.levels[0].total(model.items.vectors))
-        self._penalty = policy.correction.total(model)
+        self._token_penalty = policy.correction.of_paths(model)
         self._set_activity(activity)
 
     def as_of(self, activity: Activity) -> Self:
@@ -103,12 +113,16 @@ class Scorer:
             "popular": counts.log1p(),
             "new": (counts == 0).float(),
         }
+        events, policy = torch.tensor(activity.counts, device=counts.device), self.policy
+        # What is taken off a score for fairness, and says nothing of what the user will do.
+        self.penalty = self._token_penalty + policy.correction.of_items(events, recent)
+        self.penalty -= policy.unseen_bonus * (events == 0)
         absent = torch.zeros_like(counts)
         if activity.unknown is not None:
             absent[activity.unknown] = -torch.inf
         # Normalised, or every probability would rise whenever more items are in fashion.
-        priors = (self.policy.weights.total(self.item_signals) + absent).log_softmax(0)
-        self.priors = priors - self._penalty
+        priors = (policy.weights.total(self.item_signals) + absent).log_softmax(0)
+        self.priors = priors - self.penalty
         shifted = (self.priors - self.priors.max()).exp().clamp(min=1e-30)
         self.node_priors = [
             (level.total(shifted) / level.size).log() for level in self.model.tree.levels
@@ -117,9 +131,6 @@ class Scorer:
         demand = recent + (counts + 1) / (counts.max() + 2)
         self.fallback = (demand.log() + absent).log_softmax(0)
         self.best_sellers = self.fallback.argsort(descending=True, stable=True)
-        # 1 for an item as much in fashion as that of an average recent event.
-        fashion = self.item_signals["recent"]
-        self._fashion = fashion / (self.fallback.exp() @ fashion + 1e-9)
 
     @torch.no_grad()
     def query(self, histories: Ragged) -> Query:
@@ -134,9 +145,8 @@ class Scorer:
             for array in (chosen, places, ends - lengths, ends - 1, decay)
         )
         states = model.backbone(self.table.index_select(0, items), positions)[lasts]
-        profiles, trends = (
-            embedding_bag(items, values, firsts, mode="sum", per_sample_weights=shares)
-            for values in (model.items.vectors, self._fashion[:, None])
+        profiles = embedding_bag(
+            items, model.items.vectors, firsts, mode="sum", per_sample_weights=shares
         )
         latest = age < TOGETHER_REACH
         owners, neighbours, weights = self.activity.neighbours.of(chosen[latest])
@@ -144,20 +154,30 @@ class Scorer:
             states,
             model.dense_queries(states),
             normalize(profiles),
-            (1 - PROFILE_DECAY) * trends[:, 0],
             ItemSets(model.tree, *histories.pairs()),
             ItemSets(model.tree, rows[latest][owners], neighbours, weights * decay[latest][owners]),
         )
 
     def signals(self, query: Query, rows: Tensor, items: Tensor) -> dict[str, Tensor]:
         """[pairs] each signal but `ids` and those of the item alone. Rows must be sorted."""
-        recent = self.item_signals["recent"].index_select(0, items)
         return self.own_signals(items, query.own.item_totals(rows, items)) | {
             "dense": pair_dots(query.dense, self.units, rows, items),
             "similar": pair_dots(query.profiles, self.model.items.vectors, rows, items),
-            "trend": query.trends.index_select(0, rows) * recent,
             "together": query.together.item_totals(rows, items).log1p(),
         }
+
+    def features(self, query: Query | None, rows: Tensor, items: Tensor, scores: Tensor) -> Tensor:
+        """[pairs, features] the ranking head's inputs. With no history there is no query."""
+        zeros = torch.zeros_like(scores)
+        signals = self.signals(query, rows, items) if query else {}
+        columns = [scores, zeros, zeros] if query else [zeros, scores, zeros + 1]
+        columns += [signals.get(name, zeros) for name in HEAD_SIGNALS]
+        return torch.stack(columns + [values[items] for values in self.item_signals.values()], 1)
+
+    def relevance(self, features: Tensor, items: Tensor) -> Tensor:
+        """[pairs, outcomes] the ranking head's logits."""
+        assert self.head is not None
+        return self._item_terms[items].addmm_(features, self.head.features)
 
     def own_signals(self, items: Tensor, counts: Tensor) -> dict[str, Tensor]:
         """counts: how often the history holds each item."""

@@ -5,7 +5,6 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from fairsid.audit.gate import GateSettings
-from fairsid.calibration.calibrator import CalibrateSettings
 from fairsid.data.reading.settings import DataSettings
 from fairsid.data.split import SplitSettings
 from fairsid.hardware import DeviceName
@@ -14,6 +13,7 @@ from fairsid.settings import Settings
 from fairsid.tokenizer.fitting import TokenizeSettings
 from fairsid.tokenizer.rebalance import RebalanceSettings
 from fairsid.tokenizer.text import EmbedSettings
+from fairsid.training.calibrate import CalibrateSettings
 from fairsid.training.debias import DebiasSettings
 from fairsid.training.loop import TrainSettings
 from fairsid.training.stages import FinetuneSettings
@@ -44,6 +44,10 @@ class PipelineSettings(Settings):
             raise ValueError("rebalance.levels cannot exceed tokenize.levels.")
         if self.debias.form == "train" and not (self.debias.strength and self.finetune.max_epochs):
             raise ValueError("debias.form=train needs a debias.strength and a second stage.")
+        if self.debias.form == "train" and self.debias.frequencies == "recent":
+            raise ValueError(
+                "Recent events change after training, so they need debias.form=decode."
+            )
         method = self.tokenize.method
         no_split = self.rebalance.share == 0 and "rebalance.share is 0"
         no_epochs = self.finetune.max_epochs == 0 and "finetune.max_epochs is 0"
@@ -52,7 +56,8 @@ class PipelineSettings(Settings):
             "split.share": self.split.method == "leave_last_out" and "the split is leave_last_out",
             "debias.budget": self.debias.strength is not None and "debias.strength is fixed",
             "debias.frequencies": self.debias.strength == 0 and "debias.strength is 0",
-            "debias.schedule": self.debias.frequencies == "item" and "debias.frequencies is item",
+            "debias.schedule": not self.debias.correction("decode").by_token
+            and "debias.frequencies counts no token",
             "tokenize.steps": method == "rq_kmeans" and "tokenize.method is rq_kmeans",
             "tokenize.transport_weight": method != "bsq" and "tokenize.method is not bsq",
             "rebalance.levels": no_split,

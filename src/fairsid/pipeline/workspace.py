@@ -8,6 +8,7 @@ from typing import Self
 import torch
 
 from fairsid.data.dataset import Dataset
+from fairsid.data.findings import DataFindings
 from fairsid.hardware import pick_device
 from fairsid.pipeline.params import read_params
 from fairsid.pipeline.settings import PipelineSettings
@@ -47,6 +48,12 @@ class Workspace:
     @cached_property
     def dataset(self) -> Dataset:
         return Dataset.load(self.output("validate") / "dataset")
+
+    @cached_property
+    def findings(self) -> DataFindings:
+        return DataFindings.model_validate_json(
+            (self.output("validate") / "findings.json").read_bytes()
+        )
 
     @cached_property
     def before_test(self) -> Dataset:

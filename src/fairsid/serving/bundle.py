@@ -13,12 +13,13 @@ from pydantic import BaseModel
 from fairsid.calibration.calibrator import Calibrator
 from fairsid.data.dataset import DatasetFacts
 from fairsid.model.network import GenerativeModel
-from fairsid.model.scorer import Policy
+from fairsid.model.ranking_head import RankingHead
+from fairsid.model.scorer import Policy, Scorer
 from fairsid.serving.manifest import seal, verify
+from fairsid.serving.snapshot import Snapshot
 from fairsid.tokenizer.tokenizer import CodedItems, Tokenizer
-from fairsid.tokenizer.vectors import ItemVectors
 
-AUDIT = "audit.json"
+AUDIT, HEAD = "audit.json", "ranking_head.safetensors"
 
 
 class BundleFacts(BaseModel):
@@ -41,11 +42,13 @@ class Bundle:
     calibrator: Calibrator
     facts: BundleFacts
     audit: dict[str, Any]
+    head: RankingHead | None = None
 
-    def model_for(self, item_ids: pa.Array, vectors: ItemVectors) -> GenerativeModel:
-        """The model on another catalogue. Items that it has not met get their IDs here."""
+    def scorer_for(self, snapshot: Snapshot) -> Scorer:
+        """On the snapshot's catalogue. Items that the model has not met get their IDs here."""
+        item_ids, vectors, policy = snapshot.item_ids, snapshot.vectors, self.facts.policy
         if item_ids.equals(self.item_ids):
-            return self.model
+            return Scorer(self.model, policy, snapshot.activity, self.head)
         places = {item_id: place for place, item_id in enumerate(self.item_ids.to_pylist())}
         known = torch.tensor([places.get(item_id, -1) for item_id in item_ids.to_pylist()])
         new = known < 0
@@ -60,7 +63,8 @@ class Bundle:
             return column
 
         items = CodedItems(merge("vectors"), merge("codes"), merge("counts"), added.origins)
-        return self.model.for_items(items, known)
+        head = self.head and self.head.for_items(known)
+        return Scorer(self.model.for_items(items, known), policy, snapshot.activity, head)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -68,6 +72,8 @@ class Bundle:
         self.model.save(folder / "model.safetensors")
         self.tokenizer.save(folder / "tokenizer.safetensors")
         self.calibrator.save(folder / "calibrator.safetensors")
+        if self.head:
+            self.head.save(folder / HEAD)
         (folder / "bundle.json").write_text(self.facts.model_dump_json(indent=2), "utf-8")
         (folder / AUDIT).write_text(json.dumps(self.audit, indent=2))
         seal(folder)
@@ -82,4 +88,9 @@ class Bundle:
             Calibrator.load(folder / "calibrator.safetensors"),
             BundleFacts.load(folder),
             json.loads((folder / AUDIT).read_bytes()),
+            load_head(folder, device),
         )
+
+
+def load_head(folder: Path, device: torch.device) -> RankingHead | None:
+    return RankingHead.load(folder / HEAD).to(device) if (folder / HEAD).exists() else None

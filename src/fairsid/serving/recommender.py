@@ -1,5 +1,6 @@
 """The one source of lists, for Python, the command line and HTTP alike."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +10,11 @@ from uuid import uuid4
 import numpy as np
 from pydantic import ValidationError
 
-from fairsid.calibration.calibrator import Scored
+from fairsid.calibration.calibrator import Situation
+from fairsid.calibration.contexts import HISTORY, POPULARITY
 from fairsid.errors import InputError
 from fairsid.hardware import DeviceName, pick_device
 from fairsid.model.ranking import Restrictions, rank
-from fairsid.model.scorer import Scorer
 from fairsid.ragged import Array, Ragged
 from fairsid.serving.bundle import Bundle
 from fairsid.serving.messages import Answer, Item, Request
@@ -26,9 +27,9 @@ class Recommender:
 
     def __init__(self, bundle: Bundle, snapshot: Snapshot, version: int = 1) -> None:
         self.bundle, self.snapshot, self.version = bundle, snapshot, version
-        model = bundle.model_for(snapshot.item_ids, snapshot.vectors)
-        self.scorer = Scorer(model, bundle.facts.policy, snapshot.activity)
-        self._item_counts = model.items.counts.cpu().numpy()
+        self.scorer = bundle.scorer_for(snapshot)
+        self._contexts = set(bundle.calibrator.contexts.values) - {HISTORY, POPULARITY}
+        self._item_counts = self.scorer.model.items.counts.cpu().numpy()
         self._item_ids: list[str] = snapshot.item_ids.to_pylist()
         self._item_rows = {item_id: row for row, item_id in enumerate(self._item_ids)}
 
@@ -52,7 +53,7 @@ class Recommender:
         store.set_champion(self.version)
 
     def recommend(self, user_id: str | None = None, **fields: Any) -> Answer:
-        """One list. The keywords are `history`, `k`, `exclude`, `allow` and `exclude_seen`."""
+        """One list. The keywords are the other fields of `Request`."""
         try:
             request = Request(user_id=user_id, **fields)
         except ValidationError as error:
@@ -64,22 +65,30 @@ class Recommender:
         """Each list is the one that its request would get alone."""
         answers: dict[int, Answer] = {}
         # A long list widens the beam, which must not change its neighbours' lists.
-        widths = [max(request.k, self.scorer.policy.beam_width) for request in requests]
-        for width in set(widths):
-            rows = [row for row, own in enumerate(widths) if own == width]
+        groups = defaultdict(list)
+        for row, request in enumerate(requests):
+            groups[max(request.k, self.scorer.policy.beam_width), self._situation(request)].append(
+                row
+            )
+        for rows in groups.values():
             answers.update(zip(rows, self._answer([requests[row] for row in rows]), strict=True))
         return [answers[row] for row in range(len(requests))]
 
     def lists(
-        self, histories: Ragged, k: int, restrictions: Restrictions | None = None
+        self,
+        histories: Ragged,
+        k: int,
+        restrictions: Restrictions | None = None,
+        situation: Situation = (),
     ) -> tuple[Array, Array, Array]:
-        """Items (rows of the snapshot, or -1), scores and probabilities, each [requests, k]."""
-        items, scores = rank(self.scorer, histories, k, restrictions)
+        """[requests, k] items (rows of the snapshot, or -1), scores, and chances by outcome."""
+        items, scores, logits = rank(self.scorer, histories, k, restrictions)
         rows, _ = found = np.nonzero(items >= 0)
         counts = self._item_counts[items[found]]
-        scored = Scored(scores[found], histories.lengths[rows], counts, np.ones_like(rows))
-        probabilities = np.zeros(items.shape)
-        probabilities[found] = self.bundle.calibrator.probabilities(scored)
+        probabilities = np.zeros(logits.shape)
+        probabilities[found] = self.bundle.calibrator.in_situation(
+            logits[found], histories.lengths[rows], counts, situation
+        )
         return items, scores, probabilities
 
     def history(self, user_id: str) -> list[str]:
@@ -102,6 +111,10 @@ class Recommender:
     def _rows(self, item_ids: list[str] | None) -> list[int]:
         return [self._item_rows[id_] for id_ in item_ids or () if id_ in self._item_rows]
 
+    def _situation(self, request: Request) -> Situation:
+        given = request.context or {}
+        return tuple((name, given[name]) for name in sorted(self._contexts.intersection(given)))
+
     def _restriction(self, request: Request, history: list[int]) -> list[int]:
         by_default = request.exclude_seen is None and self.scorer.policy.exclude_seen
         excluded = self._rows(request.exclude) + (
@@ -118,14 +131,20 @@ class Recommender:
             np.array([request.allow is not None for request in requests]),
         )
         k = max(request.k for request in requests)
-        columns = (
-            array.tolist() for array in self.lists(Ragged.from_lists(histories), k, restrictions)
+        found = self.lists(
+            Ragged.from_lists(histories), k, restrictions, self._situation(requests[0])
         )
-        answers = []
+        columns = (array.tolist() for array in found)
+        answers, outcomes = [], self.bundle.calibrator.outcomes
         for request, history, *row in zip(requests, histories, *columns, strict=True):
             items = [
-                Item(item_id=self._item_ids[item], score=score, probability=probability)
-                for item, score, probability in zip(*row, strict=True)
+                Item(
+                    item_id=self._item_ids[item],
+                    score=score,
+                    probability=chances[0],
+                    probabilities=dict(zip(outcomes, chances, strict=True)),
+                )
+                for item, score, chances in zip(*row, strict=True)
                 if item >= 0
             ]
             named = [*(request.history or ()), *(request.exclude or ()), *(request.allow or ())]
@@ -142,6 +161,7 @@ class Recommender:
                     unknown_items=[
                         id_ for id_ in dict.fromkeys(named) if id_ not in self._item_rows
                     ],
+                    unknown_context=sorted(set(request.context or ()) - self._contexts),
                 )
             )
         return answers

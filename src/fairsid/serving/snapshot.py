@@ -49,6 +49,7 @@ class Snapshot:
         pq.write_table(pa.table({"user_id": self.user_ids}), folder / "users.parquet")
         self.vectors.save(folder / "vectors.safetensors")
         arrays = {
+            "counts": self.activity.counts,
             "recent_counts": self.activity.recent_counts,
             "neighbour_items": self.activity.neighbours.items.astype(np.int32),
             "neighbour_weights": self.activity.neighbours.weights,
@@ -73,7 +74,7 @@ class Snapshot:
         return cls(
             pq.ParquetFile(folder / "items.parquet").read(),
             ItemVectors.load(folder / "vectors.safetensors"),
-            Activity(arrays["recent_counts"], neighbours),
+            Activity(arrays["counts"], arrays["recent_counts"], neighbours),
             pq.ParquetFile(folder / "users.parquet").read()["user_id"].combine_chunks(),
             Ragged.from_lengths(arrays["history_items"], arrays["history_lengths"]),
         )

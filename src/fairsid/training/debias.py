@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -14,8 +15,9 @@ from fairsid.progress import track
 from fairsid.ragged import Array
 from fairsid.settings import Settings
 from fairsid.training.tuning import Tuning
+from fairsid.training.unseen import BARRED, pick_bonus, with_bonus
 
-STRENGTHS = (0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.6, 0.7, 0.85, 1)
+STRENGTHS = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1)
 # With fewer hits than this, a loss that no request happened to show could still be large.
 MIN_HITS = 30
 
@@ -26,14 +28,19 @@ class DebiasSettings(Settings):
     budget: float = Field(
         0.02, ge=0, le=1, description="Share of validation NDCG@10 to trade for fairer exposure."
     )
+    new_item_budget: float = Field(
+        0.03, ge=0, le=1, description="Share to trade for showing items that have no event yet."
+    )
     strength: float | None = Field(
         None, ge=0, description="A fixed strength, 0 for none. null: the fairest within the budget."
     )
     form: Literal["decode", "train"] = Field(
         "decode", description="Correct the scores when decoding, or the loss in stage two."
     )
-    frequencies: Frequencies = Field(
-        "item", description="Correct by an item's events, a token's under its prefix, or a token's."
+    frequencies: Frequencies | None = Field(
+        None,
+        description="Events to correct by: item, recent, prefix or token. null: item, or recent "
+        "where that is fairer.",
     )
     schedule: Schedule = Field(
         "rising", description="How a token's correction changes by level: rising, falling or flat."
@@ -42,41 +49,83 @@ class DebiasSettings(Settings):
     def correction(self, form: str) -> Correction:
         """What this form applies: nothing, unless it is the chosen one and has a fixed strength."""
         strength = (self.strength or 0) * (form == self.form)
-        return Correction(frequencies=self.frequencies, schedule=self.schedule, strength=strength)
+        return Correction(
+            frequencies=self.frequencies or "item", schedule=self.schedule, strength=strength
+        )
+
+
+def make_fair(
+    policy: Policy, lists_of: Callable[[Policy], Array], tuning: Tuning, settings: DebiasSettings
+) -> Policy:
+    """Choose the correction, then the bonus for new items, each within its own budget."""
+    policy = policy.model_copy(update={"correction": settings.correction("decode")})
+    if settings.strength is None:
+        kinds = [settings.frequencies] if settings.frequencies else ["item", "recent"]
+        corrections = (policy.correction.model_copy(update={"frequencies": k}) for k in kinds)
+        starts = (
+            with_bonus(policy, BARRED).model_copy(update={"correction": c}) for c in corrections
+        )
+        picks = [pick_strength(start, lists_of, tuning, settings.budget) for start in starts]
+        policy = min(picks, key=lambda pick: _fairest(pick.trials).dgu)
+        plain, best = policy.trials[0], _fairest(policy.trials)
+        logger.info(
+            "Debiasing strength %.2f (%s): validation NDCG@10 %.4f to %.4f, DGU %.3f to %.3f.",
+            *(
+                best.strength,
+                policy.correction.frequencies,
+                plain.ndcg,
+                best.ndcg,
+                plain.dgu,
+                best.dgu,
+            ),
+        )
+    return pick_bonus(policy, lists_of, tuning, settings.new_item_budget)
 
 
 def pick_strength(
-    policy: Policy,
-    lists_of: Callable[[Policy], Array],
-    tuning: Tuning,
-    settings: DebiasSettings,
+    policy: Policy, lists_of: Callable[[Policy], Array], tuning: Tuning, budget: float
 ) -> Policy:
     """The lowest DGU whose cost in NDCG, plus half its standard error, is within the budget.
 
     So thin data gives a weak correction. One that turns against best sellers is never chosen.
     """
-    correction = settings.correction("decode")
-    if settings.strength is not None:
-        return policy.model_copy(update={"correction": correction})
-
-    requests, groups, trials = tuning.requests, popularity_groups(tuning.dataset.item_counts()), []
-    user = np.unique(requests.user, return_inverse=True)[1]
-    for strength in track(STRENGTHS, "Choosing the debiasing strength"):
-        lists = lists_of(policy.model_copy(update={"correction": correction.at(strength)}))
-        gaps = group_unfairness(lists, requests.histories, groups)
-        gains = np.bincount(user, ndcg(lists, requests.targets))
-        if not strength:
-            plain = gains
-        error = (plain - gains).std() * len(gains) ** 0.5
-        affordable = (plain - gains).sum() + error / 2 <= settings.budget * plain.sum()
-        safe = affordable and gaps[0] >= 0 and (plain > 0).sum() >= MIN_HITS
-        accuracy, allowed = gains.sum() / len(requests), safe or not strength
-        trials.append(Trial(strength=strength, ndcg=accuracy, dgu=np.ptp(gaps), allowed=allowed))
-        if gaps[0] < 0 or gains.sum() < (1 - 3 * settings.budget) * plain.sum():
-            break
-    best = min((trial for trial in trials if trial.allowed), key=lambda trial: trial.dgu)
-    logger.info(
-        "Debiasing strength %.2f: validation NDCG@10 %.4f to %.4f, DGU %.3f to %.3f.",
-        *(best.strength, trials[0].ndcg, best.ndcg, trials[0].dgu, best.dgu),
+    requests, dataset = tuning.requests, tuning.dataset
+    groups = popularity_groups(dataset.item_counts())
+    # Best sellers by all that is known, since an item may have become one after training.
+    *_, (_, latest) = dataset.periods(requests.time)
+    current, user = (
+        popularity_groups(latest.counts),
+        np.unique(requests.user, return_inverse=True)[1],
     )
-    return policy.model_copy(update={"correction": correction.at(best.strength), "trials": trials})
+
+    def measure(strength: float) -> tuple[Array, float, float]:
+        """Each user's NDCG, DGU, and how far best sellers are still favoured."""
+        lists = lists_of(policy.at(strength))
+        gaps, now = (group_unfairness(lists, requests.histories, its) for its in (groups, current))
+        return np.bincount(user, ndcg(lists, requests.targets)), np.ptp(gaps), now[0]
+
+    plain, dgu, favour = measure(0)
+    trials = [Trial(strength=0, ndcg=plain.sum() / len(requests), dgu=dgu, allowed=True)]
+
+    def attempt(strength: float) -> float:
+        gains, dgu, favour = measure(strength)
+        cost = (plain - gains).sum() + (plain - gains).std() * len(gains) ** 0.5 / 2
+        safe = cost <= budget * plain.sum() and favour >= 0 and (plain > 0).sum() >= MIN_HITS
+        trials.append(
+            Trial(strength=strength, ndcg=gains.sum() / len(requests), dgu=dgu, allowed=safe)
+        )
+        return favour
+
+    for weaker, strength in track(list(pairwise(STRENGTHS)), "Choosing the debiasing strength"):
+        too_costly = trials[-1].ndcg < (1 - 2 * budget) * trials[0].ndcg
+        if favour <= 0 or too_costly or trials[-1].dgu > 1.05 * dgu:
+            break
+        before, favour = favour, attempt(strength)
+        if favour < 0:  # Once more, just short of where the favour ends.
+            attempt(round(weaker + 0.9 * (strength - weaker) * before / (before - favour), 3))
+    trials.sort(key=lambda trial: trial.strength)
+    return policy.at(_fairest(trials).strength).model_copy(update={"trials": trials})
+
+
+def _fairest(trials: list[Trial]) -> Trial:
+    return min((trial for trial in trials if trial.allowed), key=lambda trial: trial.dgu)

@@ -103,7 +103,8 @@ class Objective:
     ) -> None:
         self.model, self.settings = model, settings
         self.token_offsets = correction.token_offsets(model)
-        self.item_offsets = correction.of_items(model) if correction.strength else None
+        counts = model.items.counts
+        self.item_offsets = correction.of_items(counts, counts) if correction.strength else None
 
     def __call__(self, batch: Batch) -> Tensor:
         model, settings = self.model, self.settings

@@ -18,7 +18,7 @@ from fairsid.training.tuning import Tuning
 
 
 class FinetuneSettings(Settings):
-    max_epochs: int = Field(5, ge=0, description="Stage two stops here at the latest.")
+    max_epochs: int = Field(3, ge=0, description="Stage two stops here at the latest.")
     learning_rate: float = Field(1e-3, gt=0, description="AdamW's learning rate in stage two.")
     lora_rank: int = Field(8, ge=1, description="Rank of the LoRA adapters on attention.")
     lora_alpha: int = Field(16, ge=1, description="LoRA's scale is this over the rank.")

@@ -11,6 +11,7 @@ from fairsid.data.dataset import Dataset
 from fairsid.data.events import Events, Part
 from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel
+from fairsid.model.ranking_head import RankingHead
 from fairsid.model.replay import replay
 from fairsid.model.scorer import Policy, Scorer
 from fairsid.ragged import Array
@@ -49,12 +50,16 @@ class Tuning:
             )
         self.plain_policy = Policy(**settings.model_dump() | {"exclude_seen": exclude_seen})
 
-    def scorer(self, model: GenerativeModel, policy: Policy) -> Scorer:
+    def scorer(
+        self, model: GenerativeModel, policy: Policy, head: RankingHead | None = None
+    ) -> Scorer:
         """model: built for the whole catalogue."""
-        return Scorer(model, policy, self.dataset.activity_after_training)
+        return Scorer(model, policy, self.dataset.activity_after_training, head)
 
-    def lists(self, model: GenerativeModel, policy: Policy, k: int = K) -> Array:
-        return replay(self.scorer(model, policy), self.dataset, self.requests, k)[0]
+    def lists(
+        self, model: GenerativeModel, policy: Policy, k: int = K, head: RankingHead | None = None
+    ) -> Array:
+        return replay(self.scorer(model, policy, head), self.dataset, self.requests, k).items
 
     def quality(self, model: GenerativeModel, correction: Correction | None = None) -> float:
         changes = {"beam_width": STOPPING_DEPTH, "correction": correction or Correction()}

@@ -61,6 +61,7 @@ def _sample(scorer: Scorer, requests: Requests) -> tuple[Tensor, Tensor, Tensor]
     labels = torch.zeros_like(log_probs)
     labels[requests.targets.pairs()] = 1
     barred = scorer.priors.isinf().repeat(len(query), 1)
+    barred[:, scorer.activity.counts == 0] = True  # These get a bonus of their own.
     if scorer.policy.exclude_seen:
         barred[requests.histories.pairs()] = True
     labels[barred] = 0

@@ -8,7 +8,10 @@ from fairsid.data.reading.reading import quoted
 from fairsid.data.reading.roles import (
     CATALOGUE_ID,
     ITEM,
+    LABEL,
     POSITION,
+    REQUEST,
+    SCORE,
     SESSION,
     TIME,
     TITLE,
@@ -40,9 +43,10 @@ def header_score(names: list[str], kind: str, settings: DataSettings) -> int:
     """How much a row looks like the header: the number of roles that it names."""
     roles = [CATALOGUE_ID, TITLE] if kind == "items" else [USER, SESSION, ITEM, TIME]
     roles += [POSITION] * (kind == "impressions")
+    roles = {"scores": [SCORE, LABEL], "recommendations": [REQUEST, USER, ITEM]}.get(kind, roles)
     folded = {fold(name) for name in names}
     named = sum(
-        fold(getattr(settings, role.setting) or "?") in folded - {""}
+        fold(getattr(settings, role.setting, None) or "?") in folded - {""}
         or any(re.fullmatch("|".join(role.spellings), name) for name in folded)
         for role in roles
     )

@@ -65,6 +65,8 @@ REQUEST = _role(
 )
 POSITION = _role("position", "position", "pos|rank|slot|(item|list|display)(position|rank)")
 CLICK = _role("click", "click", "(is|was|has)?click(ed|s)?", "label")
+SCORE = _role("score", "score", "(raw|model)score|logit", "pred(iction|icted)?|prob(ability)?|p")
+LABEL = _role("label", "label", "outcome|target|y", *CLICK.spellings, OUTCOMES)
 TITLE = _role(
     "title", "title", f"{_ITEM}(title|name)", "name|headline", f"{_ITEM}?(description|desc)"
 )

@@ -1,27 +1,25 @@
-"""Fit the Isotonic Layer on the validation users that chose nothing else."""
+"""Fit the ranking head, if there are impressions, and the Isotonic Layer."""
 
 from pathlib import Path
 
-from fairsid.calibration.calibrator import Calibrator
-from fairsid.calibration.examples import held_out_examples
-from fairsid.data.events import Part
 from fairsid.model.network import GenerativeModel
-from fairsid.model.scorer import Policy, Scorer
+from fairsid.model.scorer import Policy
 from fairsid.pipeline.workspace import Workspace
-
-DEPTH = 50  # With no impressions, the length of the lists that the layer is fitted on.
+from fairsid.serving.bundle import HEAD
+from fairsid.training.calibrate import calibrate
+from fairsid.training.tuning import Tuning
 
 
 def run(workspace: Workspace, output: Path) -> None:
-    dataset, settings = workspace.before_test, workspace.settings.calibrate
-    scorer = Scorer(*load_finetuned(workspace), dataset.activity_after_training)
-    scored, outcomes = held_out_examples(scorer, dataset, Part.FIT, DEPTH)
-    Calibrator.fit(scored, outcomes, settings).save(output / "calibrator.safetensors")
-
-
-def load_finetuned(workspace: Workspace) -> tuple[GenerativeModel, Policy]:
-    folder = workspace.output("finetune")
-    return (
-        GenerativeModel.load(folder / "model.safetensors", workspace.device),
-        Policy.model_validate_json((folder / "policy.json").read_bytes()),
+    settings, finetuned = workspace.settings, workspace.output("finetune")
+    policy, head, calibrator = calibrate(
+        GenerativeModel.load(finetuned / "model.safetensors", workspace.device),
+        Policy.model_validate_json((finetuned / "policy.json").read_bytes()),
+        Tuning(workspace.before_test, settings.recommend),
+        settings.calibrate,
+        settings.debias,
     )
+    (output / "policy.json").write_text(policy.model_dump_json(indent=2))
+    calibrator.save(output / "calibrator.safetensors")
+    if head:
+        head.save(output / HEAD)

@@ -6,7 +6,7 @@ from pathlib import Path
 from fairsid.model.network import GenerativeModel
 from fairsid.pipeline.workspace import Workspace
 from fairsid.tokenizer.tokenizer import CodedItems
-from fairsid.training.debias import pick_strength
+from fairsid.training.debias import make_fair
 from fairsid.training.stages import finetune
 from fairsid.training.tuning import Tuning
 from fairsid.training.weights import fit_weights
@@ -23,6 +23,6 @@ def run(workspace: Workspace, output: Path) -> None:
     # Weights fitted to a model that has learnt the correction would undo it.
     weights = fit_weights(trained if correction.strength else model, tuning)
     policy = tuning.plain_policy.model_copy(update={"weights": weights})
-    policy = pick_strength(policy, partial(tuning.lists, model), tuning, settings.debias)
+    policy = make_fair(policy, partial(tuning.lists, model), tuning, settings.debias)
     model.save(output / "model.safetensors")
     (output / "policy.json").write_text(policy.model_dump_json(indent=2))

@@ -1,0 +1,78 @@
+"""The report's parts that come from today's snapshot, since a bundle holds no user."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairsid.audit.evaluate import undebiased
+from fairsid.audit.metrics import K
+from fairsid.errors import InputError
+from fairsid.model.ranking import rank
+from fairsid.ragged import Array
+from fairsid.serving.recommender import Recommender
+
+USERS, EXAMPLES, SHOWN_VALUES = 3000, 3, 20
+
+
+@dataclass(frozen=True)
+class Example:
+    """Titles, or ids where there is no title."""
+
+    history: list[str]
+    before: list[str]
+    after: list[str]
+
+
+@dataclass(frozen=True)
+class Live:
+    users: int
+    examples: list[Example]
+    # By column, then by value: shares of the catalogue, histories, and lists before and after.
+    exposure: dict[str, dict[str, list[float]]]
+
+
+def look_at_snapshot(recommender: Recommender, columns: list[str]) -> Live:
+    items, stored = recommender.snapshot.items, recommender.snapshot.histories
+    histories = stored[:USERS]  # They are in a shuffled order.
+    before, after = (
+        rank(s, histories, K).items for s in (undebiased(recommender.scorer), recommender.scorer)
+    )
+    names = pc.coalesce(items["title"], items["item_id"])
+
+    def titles(rows: Array) -> list[str]:
+        return names.take(rows[rows >= 0]).to_pylist()
+
+    # The first users whose list the correction changes.
+    chosen = np.argsort((before == after).all(1), kind="stable")[:EXAMPLES]
+    samples = np.arange(len(items)), histories.pairs()[1], before[before >= 0], after[after >= 0]
+    return Live(
+        len(histories),
+        [
+            Example(titles(histories.last(K).row(r)), titles(before[r]), titles(after[r]))
+            for r in chosen
+        ],
+        {column: _shares(_column(items, column), samples) for column in columns},
+    )
+
+
+def _column(items: pa.Table, name: str) -> pa.ChunkedArray:
+    for column in items.column_names:
+        if column.casefold() == name.casefold():
+            return pc.cast(items[column], pa.string()).fill_null("(empty)")
+    raise InputError(
+        f'The catalogue has no column "{name}". It has {", ".join(items.column_names)}.'
+    )
+
+
+def _shares(column: pa.ChunkedArray, samples: tuple[Array, ...]) -> dict[str, list[float]]:
+    encoded = column.combine_chunks().dictionary_encode()
+    codes, values = encoded.indices.to_numpy(), encoded.dictionary
+    counts = np.stack([np.bincount(codes[rows], minlength=len(values)) for rows in samples], 1)
+    shares = counts / counts.sum(0).clip(min=1)
+    order = np.argsort(-shares[:, 1] - shares[:, 3], kind="stable")
+    table = {values[code].as_py(): shares[code].tolist() for code in order[:SHOWN_VALUES]}
+    if len(rest := order[SHOWN_VALUES:]):
+        table[f"({len(rest):,} others)"] = shares[rest].sum(0).tolist()
+    return table

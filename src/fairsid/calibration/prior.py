@@ -1,0 +1,97 @@
+"""An Isotonic Layer's weights under a prior: straight curves, the same in every context."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from fairsid.calibration.isotonic import UNIT_SLOPE, IsotonicLayer
+from fairsid.errors import InputError
+
+# Prior deviations of a curve's height, of its overall slope, and of each bucket's own slope.
+SHARED_PRIOR = 2.0, 1.0, 0.6
+CONTEXT_PRIOR = 0.5, 0.3, 0.25
+# Under this prior, narrower buckets would only cost time.
+STEP = 0.25
+MAX_CURVES = 50_000
+
+
+def new_layer(sizes: list[int]) -> IsotonicLayer:
+    return IsotonicLayer(sizes, step=STEP).double()
+
+
+class PriorCurves(nn.Module):
+    """Its parameters are standard normal under the prior, which `minimise` relies on.
+
+    Curves turn about `pivot`, whose output is `height` under the prior. So thin data gives
+    Platt scaling, and a thin context the shared curve.
+    """
+
+    def __init__(
+        self, sizes: list[int], contexts: Tensor, pivot: float, height: float, shrinkage: float
+    ) -> None:
+        super().__init__()
+        self.layer, self.height = new_layer(sizes).requires_grad_(False), height
+        self.distinct, self.curve_of = self.layer.combinations(contexts)
+        if len(self.distinct) > MAX_CURVES:
+            raise InputError(
+                f"The contexts have {len(self.distinct):,} combinations of values, over the limit "
+                f"of {MAX_CURVES:,}.\nName fewer context columns."
+            )
+        layer, columns = self.layer, self.layer.buckets + 2
+        edge = (pivot - layer.lower) / layer.step
+        self.below_pivot = (edge - torch.arange(layer.buckets).double()).clamp(0, 1)
+        self.context_prior = tuple(deviation / shrinkage**0.5 for deviation in CONTEXT_PRIOR)
+        self.shared = nn.Parameter(torch.zeros(1, columns).double())
+        self.tables = nn.ParameterList(torch.zeros(size, columns).double() for size in sizes)
+        # Offsets average to 0 over the rows, so the shared curve is that of a typical row.
+        counts = (
+            torch.bincount(c + 1, minlength=n + 1) for c, n in zip(contexts.T, sizes, strict=True)
+        )
+        self.shares = [count[1:].double() / count[1:].sum().clamp(min=1) for count in counts]
+
+    def forward(self, logits: Tensor, curve_of: Tensor) -> Tensor:
+        curves = self.layer.curves_of(*self._weights(), self.distinct)
+        return self.layer.follow(curves, curve_of, logits)
+
+    @torch.no_grad()
+    def fitted(self) -> IsotonicLayer:
+        shared, offsets = self._weights()
+        named = {f"offsets.{index}": table for index, table in enumerate(offsets)}
+        self.layer.load_state_dict({"slopes": shared[:-1], "bias": shared[-1], **named})
+        return self.layer
+
+    def _weights(self) -> tuple[Tensor, list[Tensor]]:
+        def rise(slopes: Tensor) -> Tensor:
+            return self.layer.lower + self.layer.step * softplus(slopes) @ self.below_pivot
+
+        level, slopes = _scaled(self.shared, SHARED_PRIOR)
+        slopes, offsets = slopes[0] + UNIT_SLOPE, []
+        for table, shares in zip(self.tables, self.shares, strict=True):
+            shift, tilts = _scaled(table - shares @ table, self.context_prior)
+            bias = shift + rise(slopes) - rise(slopes + tilts)
+            offsets.append(torch.cat([tilts, bias[:, None]], 1))
+        return torch.cat([slopes, level + self.height - rise(slopes)]), offsets
+
+
+def minimise(misfit: Callable[[], Tensor], parameters: Iterable[Tensor], iterations: int) -> None:
+    """The most probable parameters, given their negative log-likelihood and a unit prior."""
+    free = [parameter for parameter in parameters if parameter.requires_grad]
+    optimizer = torch.optim.LBFGS(
+        free, max_iter=iterations, history_size=20, line_search_fn="strong_wolfe"
+    )
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        value = misfit() + sum(parameter.square().sum() for parameter in free) / 2
+        value.backward()
+        return value.detach()
+
+    optimizer.step(loss)
+
+
+def _scaled(draws: Tensor, prior: tuple[float, ...]) -> tuple[Tensor, Tensor]:
+    """Heights [curves] and slopes [curves, buckets]."""
+    height, slope, wiggle = prior
+    return height * draws[:, 0], slope * draws[:, 1:2] + wiggle * draws[:, 2:]

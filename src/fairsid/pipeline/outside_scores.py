@@ -1,0 +1,87 @@
+"""Calibrate any model's scores: fit the Isotonic Layer on the labelled rows, apply it to all."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairsid.audit.metrics import calibration_error, log_losses
+from fairsid.audit.probabilities import plain_calibrators
+from fairsid.audit.results import OURS
+from fairsid.calibration.calibrator import Calibrator
+from fairsid.calibration.contexts import POSITION
+from fairsid.calibration.fitting import shortage
+from fairsid.data.reading import roles
+from fairsid.data.reading.columns import fold, matching
+from fairsid.data.reading.plain import PlainTable
+from fairsid.data.reading.reading import start_reading
+from fairsid.data.reading.settings import DataSettings
+from fairsid.errors import InputError
+from fairsid.ragged import Array
+
+SPREAD = 1.5  # The deviation that scores are scaled to: that of typical logits.
+CHECKED_SHARE = 0.2
+
+
+def calibrate_file(
+    path: Path, score: str | None, label: str | None, contexts: list[str]
+) -> tuple[pa.Table, dict[str, Any]]:
+    """The file's rows with `calibrated_probability`, and how the fit does on rows held out."""
+    with start_reading(DataSettings()) as reading:
+        table = PlainTable(reading, "scores", path)
+        score = table.need(score) if score else table.need("score", *roles.SCORE.spellings)
+        label = table.need(label) if label else table.need("label", *roles.LABEL.spellings)
+        usual = matching(table.columns, f"{roles.CONTEXTS}|position|segment")
+        contexts = [table.need(name) for name in contexts] or usual
+        if len({score, label, *contexts}) < 2 + len(contexts):
+            raise InputError("The score, the label and each context must be different columns.")
+        logits, labels = _as_logits(table.numbers(score)), table.labels(label)
+        columns = dict(_context(table, name) for name in contexts)
+        rows = pa.table({name: table.text(name) for name in table.columns})
+    labelled = np.flatnonzero(labels >= 0)
+    if problem := shortage(labels[labelled]):
+        raise InputError(f'{path.name}, "{label}": {problem}.')
+
+    def fitted_on(chosen: Array) -> Array:
+        given = {name: column[chosen] for name, column in columns.items()}
+        calibrator = Calibrator.fit(logits[chosen, None], given, {label: labels[chosen]}, 1)
+        return calibrator.probabilities(logits[:, None], columns)[:, 0]
+
+    shuffled = np.random.default_rng(0).permutation(labelled)
+    checked, fit = np.split(shuffled, [int(CHECKED_SHARE * len(shuffled))])
+    methods = {OURS: fitted_on(fit)[checked]} | plain_calibrators(
+        logits[fit], labels[fit], logits[checked]
+    )
+    quality = {
+        name: {
+            "log_loss": log_losses(its, labels[checked]).mean(),
+            "ece": calibration_error(its, labels[checked]),
+        }
+        for name, its in methods.items()
+    }
+    summary = {"score": score, "label": label, "contexts": contexts, "rows": len(labels)}
+    return (
+        rows.append_column("calibrated_probability", [fitted_on(labelled)]),
+        summary | {"labelled": len(labelled), "held_out": len(checked), "methods": quality},
+    )
+
+
+def _as_logits(scores: Array) -> Array:
+    if scores.min() >= 0 and scores.max() <= 1:
+        scores = scores.clip(1e-9, 1 - 1e-9)
+        scores = np.log(scores / (1 - scores))
+    # By quantiles, so that one wild score does not squeeze the rest into a single bucket.
+    low, middle, high = np.quantile(scores, [0.025, 0.5, 0.975])
+    scaled = 4 * SPREAD * (scores - middle) / (high - low or np.ptp(scores) or 1)
+    return np.where(
+        abs(scaled) > 6, np.sign(scaled) * (6 + np.log(abs(scaled).clip(min=6) - 5)), scaled
+    )
+
+
+def _context(table: PlainTable, column: str) -> tuple[str, Array]:
+    if fold(column) != POSITION:
+        return f"column {column}", table.text(column).fill_null("").to_numpy()
+    places = table.numbers(column)
+    table.refuse(column, (places < 0) | (places % 1 > 0), "is not a position, counted from 0 or 1")
+    return POSITION, places + (places.min() == 0)

@@ -1,0 +1,146 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import fairsid
+from fairsid import InputError, Recommender
+from fairsid.audit.report import render_report
+from fairsid.audit.results import CONSTANT, OURS, Audit
+from fairsid.calibration.contexts import HISTORY, POSITION
+from fairsid.calibration.examples import Examples, held_out_logits, shown, shown_features
+from fairsid.data.events import Part
+from fairsid.data.sample import POSITION_DECAY, PURCHASE_RATE, generate_shop
+from fairsid.model.ranking import rank
+from fairsid.training.ranking_head import fit_appeal, two_heads
+
+USER, WIDE = "U0007", {"method": "users", "share": 0.3}
+
+
+@pytest.fixture(scope="module")
+def big_shop():
+    return generate_shop(users=2500)
+
+
+@pytest.fixture(scope="module")
+def with_clicks(big_shop, items_with_vectors, quick):
+    settings = quick | {"split": WIDE}
+    return fairsid.fit(big_shop["events"], items_with_vectors, big_shop["impressions"], settings)
+
+
+@pytest.fixture(scope="module")
+def log(split, big_shop, items_with_vectors):
+    return split(big_shop["events"], items_with_vectors, big_shop["impressions"], **WIDE)
+
+
+def test_the_shop_s_position_and_device_effects_are_recovered_for_both_outcomes(with_clicks, log):
+    examples, logits = held_out_logits(with_clicks.scorer, log, Part.TEST, 10)
+
+    def rates(position, device):
+        moved = {POSITION: np.full(len(logits), position), "device": np.full(len(logits), device)}
+        return with_clicks.bundle.calibrator.probabilities(logits, examples.contexts | moved).mean(
+            0
+        )
+
+    def effect(device):
+        return np.mean([rates(p, device) for p in (2, 3, 4)], 0) / rates(1, device)
+
+    for device, decay in POSITION_DECAY.items():
+        known = np.mean(np.array([2, 3, 4]) ** -decay)
+        assert effect(device) == pytest.approx([known, known], rel=0.25)
+    assert rates(1, "mobile") == pytest.approx(rates(1, "desktop"), rel=0.2)
+    click, purchase = rates(1, "desktop")
+    assert purchase / click == pytest.approx(PURCHASE_RATE, rel=0.2)
+    for its in Audit.model_validate(with_clicks.bundle.audit).calibration:
+        assert (
+            its.methods[OURS].log_loss
+            < its.methods["Platt scaling"].log_loss
+            < its.methods[CONSTANT].log_loss
+        )
+
+
+def test_a_request_s_context_selects_the_curve_and_leaves_the_order(with_clicks, tmp_path):
+    with_clicks.save(tmp_path)
+    top, low = (
+        Recommender.load(tmp_path).recommend(
+            USER, context={"Device": "mobile", "position": position, "mood": "x"}
+        )
+        for position in (1, "5")
+    )
+    assert top.unknown_context == ["mood"]
+    for first, fifth in zip(top.items, low.items, strict=True):
+        assert first.item_id == fifth.item_id
+        assert first.probability == first.probabilities["click"] > first.probabilities["purchase"]
+        assert first.probability > 2 * fifth.probability
+    for position in (0, -1, "top"):
+        with pytest.raises(InputError, match=r"context: position .* from 1"):
+            with_clicks.recommend(USER, context={"position": position})
+
+
+@pytest.mark.parametrize("user", [USER, None])
+def test_the_head_s_order_and_probabilities_depend_on_no_filter(with_clicks, user):
+    facts = with_clicks.bundle.facts
+    policy = facts.policy.at(0).model_copy(update={"reorder": True, "unseen_bonus": 0})
+    bundle = replace(with_clicks.bundle, facts=facts.model_copy(update={"policy": policy}))
+    recommender = Recommender(bundle, with_clicks.snapshot)
+    whole = recommender.recommend(user).items[::3]
+    few = recommender.recommend(user, allow=[item.item_id for item in whole]).items
+    assert [item.item_id for item in few] == [item.item_id for item in whole]
+    assert [item.probability for item in few] == pytest.approx(
+        [i.probability for i in whole], rel=1e-3
+    )
+    ranked = rank(recommender.scorer, recommender.snapshot.histories[:5], 10)
+    assert np.array_equal(ranked.scores, ranked.logits[..., 0])
+
+
+def test_an_impression_is_scored_without_its_own_clicks_or_later_ones(with_clicks, log):
+    examples = shown(log, Part.TEST, limit=40)
+    features = shown_features(with_clicks.scorer, log, examples)
+    row = int(examples.contexts[HISTORY].argmax())
+    user, time = examples.user[row], examples.time[row]
+    future = (log.events.user == user) & (log.events.time >= time)
+    without = shown_features(with_clicks.scorer, replace(log, events=log.events[~future]), examples)
+    assert future.any()
+    torch.testing.assert_close(without[row], features[row], atol=1e-3, rtol=1e-3)
+
+
+def test_the_two_heads_tell_appeal_from_position():
+    random = np.random.default_rng(0)
+    appeal, favoured = random.normal(size=(2, 60))
+    lists = np.argsort(random.random((4000, 60)))[:, :8]
+    item = np.take_along_axis(
+        lists, np.argsort(-favoured[lists] - random.normal(0, 0.7, lists.shape)), 1
+    ).ravel()
+    position = np.tile(np.arange(1, 9), 4000)
+    click = random.random(len(item)) < 1 / position / (1 + np.exp(-appeal[item]))
+    examples = Examples(item, item, item, {POSITION: position}, {"click": click})
+    plain, ours = (
+        np.corrcoef(
+            fit_appeal(torch.zeros(60, 1).double(), examples, "click", two_heads(alpha))[1], appeal
+        )[0, 1]
+        for alpha in (1, 0.05)
+    )
+    assert ours > 0.93 > plain + 0.05
+
+
+def test_impressions_alone_train_and_the_report_says_what_they_cannot_show(shop, quick):
+    impressions = shop["impressions"].to_pandas()
+    impressions["position"] = impressions.item_id.str[-1].astype(int)
+    impressions["purchase"] = 0
+    recommender = fairsid.fit(None, None, impressions, quick | {"split": WIDE})
+    assert list(recommender.recommend(USER).items[0].probabilities) == ["click"]
+    assert not recommender.scorer.policy.reorder
+    page = render_report(
+        Audit.model_validate(recommender.bundle.audit), recommender.bundle.facts, "x"
+    )
+    assert "hardly ever seen at different positions" in page
+    assert '"purchase" has too few cases' in page
+
+
+def test_impressions_with_no_click_get_a_message_and_no_probability(
+    shop, items_with_vectors, quick
+):
+    impressions = shop["impressions"].to_pandas().assign(click=0)
+    with pytest.raises(InputError, match=r'"click" cannot be learnt.* 0 of'):
+        fairsid.fit(shop["events"], items_with_vectors, impressions, quick)
