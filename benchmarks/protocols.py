@@ -1,25 +1,94 @@
-"""The two protocols, for a folder that holds events.csv.gz and items.csv.gz."""
+"""The two protocols, and stages that several runs of a benchmark share."""
 
+import argparse
+import json
+from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from fairsid.data.checks import write_default_suites
-from fairsid.data.reading.inputs import read_inputs
+from fairsid.data.reading.inputs import Source, read_inputs
 from fairsid.overrides import apply_overrides
 from fairsid.pipeline.settings import PipelineSettings
+from fairsid.pipeline.stages import STAGES, run_stage
 from fairsid.pipeline.stages.validate import validate
 from fairsid.pipeline.workspace import Workspace
+from fairsid.progress import show_log
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
     "literature": {"split.method": "leave_last_out", "recommend.exclude_seen": True},
     "time": {"split.targets": None},  # 80/10/10
 }
+# The settings that decide each stage's output, those of the stages before it included.
+_TOKENS = ("split", "embed", "seed", "tokenize")
+_DECIDED_BY = {
+    "validate": _TOKENS[:1],
+    "embed": _TOKENS[:2],
+    "tokenize": _TOKENS,
+    "rebalance": (*_TOKENS, "rebalance"),
+    "train": (*_TOKENS, "model", "train", "recommend"),
+}
 
 
-def validated(folder: Path, scratch: Path, settings: dict[str, Any]) -> Workspace:
-    """A workspace in `scratch` whose first stage has run."""
-    workspace = Workspace(scratch, apply_overrides(PipelineSettings, {}, settings))
-    files = folder / "events.csv.gz", folder / "items.csv.gz", None
-    write_default_suites(workspace.expectations)
-    validate(read_inputs(*files, workspace.settings.data), workspace, workspace.output("validate"))
+@dataclass(frozen=True)
+class SharedStages(Workspace):
+    """Each output is named after its settings, so that it is made once."""
+
+    @property
+    def scratch(self) -> Path:
+        return self.root.parent
+
+    def output(self, stage: str) -> Path:
+        sections = _DECIDED_BY.get(stage)
+        decisive = self.settings.model_dump(include=sections and set(sections))
+        return self.root / f"{stage}-{sha256(json.dumps(decisive).encode()).hexdigest()[:12]}"
+
+
+def run_until(
+    last: str, inputs: tuple[Source | None, ...], folder: Path, settings: dict[str, Any]
+) -> Workspace:
+    """inputs: events, items and impressions. `folder` must serve no other inputs."""
+    workspace = SharedStages(folder, apply_overrides(PipelineSettings, {}, settings))
+    for stage in STAGES[: STAGES.index(last) + 1]:
+        if (done := workspace.output(stage) / "done").exists():
+            continue
+        if stage == "validate":
+            write_default_suites(workspace.expectations)
+            validate(read_inputs(*inputs, workspace.settings.data), workspace, done.parent)
+        else:
+            run_stage(workspace, stage)
+        done.touch()
     return workspace
+
+
+def files(folder: Path) -> tuple[Path, Path, None]:
+    return folder / "events.csv.gz", folder / "items.csv.gz", None
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    show_log()
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument("folder", type=Path, help="The data set.")
+    options.add_argument(
+        "--work",
+        type=Path,
+        default=Path(".fairsid/benchmarks"),
+        help="Finished stages are kept here. Delete it after changing the code or the data.",
+    )
+    return options
+
+
+def print_means(runs: list[pd.DataFrame], digits: int = 4) -> None:
+    """Tables with the same rows, one for each seed."""
+    rows = pd.concat(runs).groupby(level=0, sort=False)
+    print(rows.mean().round(digits).assign(seeds=rows.size()).to_string())
+    if len(runs) > 1:
+        print(
+            "\nStandard deviation",
+            rows.std().round(digits).dropna(how="all").to_string(),
+            "",
+            sep="\n",
+        )

@@ -5,15 +5,13 @@ python benchmarks/sasrec_accuracy.py FOLDER PEER_PYTHON --protocol literature
 PEER_PYTHON is the interpreter of an environment with peers/requirements.txt.
 """
 
-import argparse
 import json
 import sys
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from peers.sasrec import sasrec
-from protocols import PROTOCOLS, validated
+from protocols import PROTOCOLS, files, parser, run_until
 
 from fairsid.audit.evaluate import list_quality
 from fairsid.audit.metrics import ndcg
@@ -23,18 +21,17 @@ PATIENCE = 8
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("peer_python", type=Path)
-    parser.add_argument("--protocol", choices=PROTOCOLS, default="literature")
-    options = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        dataset = validated(options.folder, Path(scratch), PROTOCOLS[options.protocol]).dataset
+    options = parser(__doc__)
+    options.add_argument("peer_python", type=Path)
+    options.add_argument("--protocol", choices=PROTOCOLS, default="literature")
+    chosen = options.parse_args()
+    work, settings = chosen.work / chosen.folder.name, PROTOCOLS[chosen.protocol]
+    dataset = run_until("validate", files(chosen.folder), work, settings).dataset
     tune, test = dataset.requests(Part.TUNE), dataset.requests(Part.TEST)
 
     curve: list[float] = []
     histories = {"tune": tune.histories, "test": test.histories}
-    with sasrec(options.peer_python, dataset, **histories) as (call, lists):
+    with sasrec(chosen.peer_python, dataset, **histories) as (call, lists):
         for epoch in count(1):
             call("epoch")
             call("recommend tune")

@@ -1,0 +1,68 @@
+"""Are new items recommended? A random 5% of the items lose their training and validation events.
+
+python benchmarks/new_items.py FOLDER [--seeds 0 1 2]
+"""
+
+import numpy as np
+import pandas as pd
+from protocols import PROTOCOLS, files, parser, print_means, run_until
+
+from fairsid.audit.baselines import baseline_lists
+from fairsid.audit.metrics import K, ndcg, recall
+from fairsid.data.events import Part
+from fairsid.model.network import GenerativeModel
+from fairsid.model.replay import replay
+from fairsid.model.scorer import Policy, Scorer
+from fairsid.training.unseen import BARRED, with_bonus
+
+SHARE = 0.05
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    chosen, runs = options.parse_args(), []
+    log, catalogue, _ = files(chosen.folder)
+    events = pd.read_csv(log, dtype={"user_id": str, "item_id": str}).sort_values(
+        "timestamp", kind="stable"
+    )
+    is_test = ~events.user_id.duplicated(keep="last")
+    for seed in chosen.seeds:
+        new = events.item_id.drop_duplicates().sample(frac=SHARE, random_state=seed)
+        inputs = events[is_test | ~events.item_id.isin(new)], catalogue, None
+        folder = chosen.work / f"{chosen.folder.name}-new-items-{seed}"
+        workspace = run_until("finetune", inputs, folder, PROTOCOLS["literature"] | {"seed": seed})
+        dataset, output = workspace.dataset, workspace.output("finetune")
+        model = GenerativeModel.load(output / "model.safetensors", workspace.device)
+        policy = Policy.model_validate_json((output / "policy.json").read_bytes())
+
+        test = dataset.requests(Part.TEST)
+        is_new = np.isin(dataset.items["item_id"].to_numpy(), new)
+        wants_new = is_new[test.targets.pairs()[1]]
+        lists = {
+            name: replay(
+                Scorer(model, its, dataset.activity_after_training), dataset, test, K
+            ).items
+            for name, its in {
+                "fairsid": policy,
+                "new items barred": with_bonus(policy, BARRED),
+            }.items()
+        }
+        lists["text neighbours"] = baseline_lists(dataset, model.items.vectors.cpu(), test, True)[
+            "text neighbours"
+        ]
+        table = {
+            name: {
+                "recall on new items": recall(its, test.targets)[wants_new].mean(),
+                "NDCG on the others": ndcg(its, test.targets)[~wants_new].mean(),
+                "new items' share of slots": is_new[its].mean(),
+                "new targets": wants_new.sum(),
+            }
+            for name, its in lists.items()
+        }
+        runs.append(pd.DataFrame(table).T)
+    print_means(runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""Training and decoding speed beside the TIGER recipe and RecTools' SASRec, on the same threads.
+
+python benchmarks/speed.py FOLDER PEER_PYTHON CURVE [--chart FILE]
+
+CURVE is what sasrec_accuracy.py printed for the literature protocol. It gives the peer's accuracy
+by epoch, and this run times the epochs.
+"""
+
+import json
+import time
+from collections.abc import Callable
+from itertools import cycle
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from peers import tiger
+from peers.sasrec import sasrec
+from protocols import PROTOCOLS, files, parser, run_until
+
+from fairsid.audit.metrics import K, ndcg
+from fairsid.data.events import Part
+from fairsid.model.network import GenerativeModel
+from fairsid.model.ranking import rank
+from fairsid.model.scorer import Scorer
+from fairsid.pipeline.workspace import Workspace
+from fairsid.ragged import Ragged
+from fairsid.serving.bundle import Bundle
+from fairsid.serving.recommender import Recommender
+from fairsid.serving.snapshot import Snapshot
+from fairsid.tokenizer.tokenizer import CodedItems
+from fairsid.tokenizer.vectors import ItemVectors
+from fairsid.training.loop import fit
+from fairsid.training.tuning import Tuning
+
+EPOCHS = 10
+
+
+def seconds(work: Callable[[], object], repeats: int) -> float:
+    """The median, after one call to warm up."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return median(times[1:])
+
+
+def learning_curve(workspace: Workspace) -> tuple[list[float], list[float]]:
+    """Seconds and validation NDCG@10 by epoch of stage one, with no fitted weights."""
+    tuning, settings = (
+        Tuning(workspace.before_test, workspace.settings.recommend),
+        workspace.settings,
+    )
+    items = CodedItems.load(workspace.output("tokenize") / "items.safetensors")
+    model = GenerativeModel(items.first(tuning.dataset.facts.trained_items), settings.model)
+    marks, accuracy = [], []
+
+    def quality(candidate: GenerativeModel) -> float:
+        marks.append(time.perf_counter())
+        lists = tuning.lists(candidate.for_items(items), tuning.plain_policy)
+        accuracy.append(ndcg(lists, tuning.requests.targets).mean())
+        marks.append(time.perf_counter())
+        return accuracy[-1]
+
+    short = settings.train.model_copy(update={"max_epochs": EPOCHS})
+    fit(model, tuning.dataset.events.training, short, quality)
+    return np.diff(marks)[1::2].tolist(), accuracy[1:]
+
+
+def draw(curves: dict[str, tuple], path: Path) -> None:
+    figure = Figure(figsize=(7, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for name, points in curves.items():
+        axes.plot(*points, ".-", label=name)
+    axes.set(
+        xlabel="Seconds of training", ylabel="Validation NDCG@10", xlim=(0, None), ylim=(0, None)
+    )
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("peer_python", type=Path)
+    options.add_argument("curve", type=Path)
+    options.add_argument("--chart", type=Path)
+    chosen = options.parse_args()
+    workspace = run_until(
+        "audit", files(chosen.folder), chosen.work / chosen.folder.name, PROTOCOLS["literature"]
+    )
+    dataset = workspace.dataset
+    test, training = dataset.requests(Part.TEST), dataset.events.training
+    targets, users = len(training) - len(np.unique(training.user)), len(test)
+    snapshot = Snapshot.of(dataset, ItemVectors.load(workspace.vectors))
+    ours = Recommender(Bundle.load(workspace.bundle, workspace.device), snapshot)
+    rows, ids = cycle(range(users)), np.array(snapshot.item_ids.to_pylist())
+
+    def lone() -> Ragged:
+        return test.histories[np.array([next(rows)])]
+
+    epochs, accuracy = learning_curve(workspace)
+    table = {
+        "fairsid": [
+            targets / median(epochs),
+            1000 * seconds(lambda: ours.recommend(history=ids[lone().row(0)].tolist()), 500),
+            users / seconds(lambda: ours.lists(test.histories, K), 3),
+        ]
+    }
+    t5, batch = (
+        tiger.Tiger(len(ids)),
+        dataset.requests(Part.TRAIN).with_history().sample(tiger.BATCH),
+    )
+    table["TIGER recipe"] = [
+        len(batch) / seconds(lambda: t5.train_step(batch.histories, batch.targets), 2),
+        1000 * seconds(lambda: t5.recommend(lone()), 50),
+        max(
+            size / seconds(lambda n=size: t5.recommend(test.sample(n).histories), 2)
+            for size in (4, 16, 64)
+        ),
+    ]
+    with sasrec(chosen.peer_python, dataset, test=test.histories, one=lone()) as (call, _):
+        peer_epoch = min(call("epoch") for _ in range(2))
+        alone, together = (
+            median(call(f"recommend {name}") for _ in range(3)) for name in ("one", "test")
+        )
+    table["SASRec"] = [targets / peer_epoch, 1000 * alone, users / together]
+    speeds = pd.DataFrame(table, ["targets a second", "ms a lone request", "users a second"])
+    print(f"{torch.get_num_threads()} threads", speeds.round(2).to_string(), sep="\n")
+
+    theirs = json.loads(chosen.curve.read_text())["validation_ndcg"]
+    best, clock = max(theirs), np.cumsum(epochs)
+    reached = next(
+        (f"{at:.0f} s" for at, its in zip(clock, accuracy, strict=True) if its >= best), "never"
+    )
+    peer_time = peer_epoch * (theirs.index(best) + 1)
+    print(f"To NDCG@10 {best:.4f}: SASRec {peer_time:.0f} s, fairsid {reached}")
+    if chosen.chart:
+        curves = {
+            "fairsid, stage one": (clock, accuracy),
+            "SASRec": (peer_epoch * np.arange(1, len(theirs) + 1), theirs),
+        }
+        draw(curves, chosen.chart)
+
+    exact, some = ours.scorer, test.sample(4000).histories
+    beam = Scorer(exact.model, exact.policy.model_copy(update={"exact_up_to": 0}), exact.activity)
+    wanted = Ragged.from_lists(rank(exact, some, K).items.tolist())
+    found, rate = (
+        wanted.holds(rank(beam, some, K).items).mean(),
+        len(some) / seconds(lambda: rank(beam, some, K), 1),
+    )
+    print(f"The beam finds {found:.1%} of the exact top ten, for {rate:.0f} users a second")
+    logits, ones = np.zeros((K, 1), "f"), np.ones(K, int)
+    each = seconds(lambda: ours.bundle.calibrator.in_situation(logits, ones, ones, ()), 500)
+    print(f"Calibrating a list: {1000 * each:.3f} ms")
+
+
+if __name__ == "__main__":
+    main()
