@@ -168,7 +168,7 @@ recommend:
   # Up to this many items, all are scored, which beats a beam.
   exact_up_to: 30000
   # Prefixes kept at each level.
-  beam_width: 64
+  beam_width: 96
 
 calibrate:
   # How hard each context's curve is pulled toward the shared one.

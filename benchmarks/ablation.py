@@ -37,6 +37,7 @@ PAPERS = {
     "tokenize.codewords": 256,
     "model.generated_levels": 4,
     "recommend.exact_up_to": 0,
+    "recommend.beam_width": 30,
 }
 RERANKED, CANDIDATES = "re-ranking by popularity", 50
 ROWS: dict[str, dict[str, Any]] = {

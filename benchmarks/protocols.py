@@ -48,7 +48,7 @@ class SharedStages(Workspace):
 
 
 def run_until(
-    last: str, inputs: tuple[Source | None, ...], folder: Path, settings: dict[str, Any]
+    last: str, inputs: tuple["Source | None", ...], folder: Path, settings: dict[str, Any]
 ) -> Workspace:
     """inputs: events, items and impressions. `folder` must serve no other inputs."""
     workspace = SharedStages(folder, apply_overrides(PipelineSettings, {}, settings))

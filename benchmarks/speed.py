@@ -1,12 +1,11 @@
 """Training and decoding speed beside the TIGER recipe and RecTools' SASRec, on the same threads.
 
-python benchmarks/speed.py FOLDER PEER_PYTHON CURVE [--chart FILE]
+python benchmarks/speed.py FOLDER PEER_PYTHON PEER_NDCG PEER_EPOCHS [--chart FILE]
 
-CURVE is what sasrec_accuracy.py printed for the literature protocol. It gives the peer's accuracy
-by epoch, and this run times the epochs.
+sasrec_accuracy.py gives the peer's best validation NDCG@10 on the literature protocol, and the
+epochs that it needed. This run times those epochs.
 """
 
-import json
 import time
 from collections.abc import Callable
 from itertools import cycle
@@ -75,7 +74,7 @@ def draw(curves: dict[str, tuple], path: Path) -> None:
     figure = Figure(figsize=(7, 3.2), layout="constrained")
     axes = figure.subplots()
     for name, points in curves.items():
-        axes.plot(*points, ".-", label=name)
+        axes.plot(*points, "o-", label=name)
     axes.set(
         xlabel="Seconds of training", ylabel="Validation NDCG@10", xlim=(0, None), ylim=(0, None)
     )
@@ -87,7 +86,8 @@ def draw(curves: dict[str, tuple], path: Path) -> None:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("peer_python", type=Path)
-    options.add_argument("curve", type=Path)
+    options.add_argument("peer_ndcg", type=float)
+    options.add_argument("peer_epochs", type=int)
     options.add_argument("--chart", type=Path)
     chosen = options.parse_args()
     workspace = run_until(
@@ -132,18 +132,11 @@ def main() -> None:
     speeds = pd.DataFrame(table, ["targets a second", "ms a lone request", "users a second"])
     print(f"{torch.get_num_threads()} threads", speeds.round(2).to_string(), sep="\n")
 
-    theirs = json.loads(chosen.curve.read_text())["validation_ndcg"]
-    best, clock = max(theirs), np.cumsum(epochs)
-    reached = next(
-        (f"{at:.0f} s" for at, its in zip(clock, accuracy, strict=True) if its >= best), "never"
-    )
-    peer_time = peer_epoch * (theirs.index(best) + 1)
-    print(f"To NDCG@10 {best:.4f}: SASRec {peer_time:.0f} s, fairsid {reached}")
+    best, clock, peer_time = chosen.peer_ndcg, np.cumsum(epochs), peer_epoch * chosen.peer_epochs
+    reached = clock[np.array(accuracy) >= best].min(initial=np.inf)
+    print(f"To NDCG@10 {best:.4f}: SASRec {peer_time:.0f} s, fairsid {reached:.0f} s")
     if chosen.chart:
-        curves = {
-            "fairsid, stage one": (clock, accuracy),
-            "SASRec": (peer_epoch * np.arange(1, len(theirs) + 1), theirs),
-        }
+        curves = {"fairsid, by epoch": (clock, accuracy), "SASRec at its best": (peer_time, best)}
         draw(curves, chosen.chart)
 
     exact, some = ours.scorer, test.sample(4000).histories

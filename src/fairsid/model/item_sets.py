@@ -34,10 +34,11 @@ class ItemSets:
     def item_totals(self, rows: Tensor, items: Tensor) -> Tensor:
         return self.total(rows, self.tree.place.index_select(0, items), 1)
 
-    def member_totals(self, zeros: Tensor) -> Tensor:
-        """`item_totals` of the sets' own members, with no sorting. zeros: [requests, items]."""
-        slots = self.rows * zeros.shape[1] + self.items
-        return zeros.view(-1).index_add_(0, slots, self.weights).index_select(0, slots)
+    def member_totals(self, scratch: Tensor) -> Tensor:
+        """`item_totals` of the sets' own members, with no sorting. scratch: [requests, items]."""
+        slots = self.rows * scratch.shape[1] + self.items
+        zeros = scratch.view(-1).index_fill_(0, slots, 0)
+        return zeros.index_add_(0, slots, self.weights).index_select(0, slots)
 
     @cached_property
     def _sorted(self) -> tuple[Tensor, Tensor]:
@@ -63,7 +64,7 @@ class Filters:
         """The admitted top k of [requests, items] scores, which are overwritten."""
         rows, items = self.listed.rows, self.listed.items
         listed = torch.where(self.allows[rows], scores[rows, items], -torch.inf)
-        scores[self.allows] = -torch.inf
+        scores.index_fill_(0, self.allows.nonzero()[:, 0], -torch.inf)
         scores[rows, items] = listed
         if k > scores.shape[1]:
             scores = pad(scores, (0, k - scores.shape[1]), value=-torch.inf)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fairsid.model.beam import beam_search
-from fairsid.model.exact import exact_batch_size, score_all
+from fairsid.model.exact import exact_batch_size, score_all, working_space
 from fairsid.model.item_sets import Filters, ItemSets
 from fairsid.model.pairs import row_top_k
 from fairsid.model.scorer import Query, Scorer
@@ -59,10 +59,11 @@ def rank(
     width, exact = max(k, policy.beam_width), len(scorer.units) <= policy.exact_up_to
     depth = width if policy.reorder else k
     size = exact_batch_size(scorer) if exact else max(1, BEAMS_PER_BATCH // width)
+    space = working_space(scorer, exact * min(size, len(histories)))
     for rows in batches(histories.lengths > 0, size):
         query, filters = scorer.query(histories[rows]), _filters(scorer, restrictions[rows])
         if exact:
-            items, scores = filters.best(score_all(scorer, query), depth)
+            items, scores = filters.best(score_all(scorer, query, space), depth)
         else:
             items, scores = beam_search(scorer, query, filters, width, depth)
         logits = _logits(scorer, query, items, scores + scorer.penalty[items])

@@ -32,7 +32,7 @@ class RecommendSettings(Settings):
     exact_up_to: int = Field(
         30_000, ge=0, description="Up to this many items, all are scored, which beats a beam."
     )
-    beam_width: int = Field(64, ge=1, le=1024, description="Prefixes kept at each level.")
+    beam_width: int = Field(96, ge=1, le=1024, description="Prefixes kept at each level.")
 
 
 class Tuning:
