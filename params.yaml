@@ -174,7 +174,7 @@ calibrate:
   # How hard each context's curve is pulled toward the shared one.
   shrinkage: 1.0
   # With impressions: the inference head's share of the ranking head's loss.
-  alpha: 0.05
+  alpha: 0.01
 
 gate:
   # Reject a model whose NDCG@10 is surely more than this share below a rival's.

@@ -89,7 +89,7 @@ def ranking(workspace: Workspace, true_lists: pd.DataFrame) -> pd.DataFrame:
     """The model saw only bent clicks, in test users' histories too."""
     dataset, bundle = workspace.dataset, Bundle.load(workspace.bundle, CPU)
     scorer = Scorer(bundle.model, bundle.facts.policy, dataset.activity_after_training)
-    test = shown(dataset, Part.TEST, EVERY_LIST)
+    test = shown(dataset, Part.TEST, limit=EVERY_LIST)
     keys = {
         "user_id": dataset.user_ids.take(test.user).to_pylist(),
         "item_id": dataset.items["item_id"].take(test.item).to_pylist(),
@@ -98,11 +98,7 @@ def ranking(workspace: Workspace, true_lists: pd.DataFrame) -> pd.DataFrame:
     truth = pd.DataFrame(keys).merge(true_lists.drop_duplicates(list(keys)), "left")
     known = np.minimum(test.item, len(bundle.model.items) - 1)
     features = shown_features(scorer, workspace.dataset, replace(test, item=known))
-    parts = dataset.impressions["part"].to_numpy()
-    pooled = dataset.impressions.set_column(
-        3, "part", [np.where(parts == Part.TEST, Part.TEST, Part.TRAIN)]
-    )
-    training, table = shown(replace(dataset, impressions=pooled), Part.TRAIN, EVERY_LIST), {}
+    training, table = shown(dataset, Part.TRAIN, Part.TUNE, Part.FIT, limit=EVERY_LIST), {}
     for method, observer in METHODS.items():
         head = fit_ranking_head(scorer, workspace.before_test, ["click"], observer)
         full = Scorer(scorer.model, scorer.policy, scorer.activity, head).relevance(
@@ -131,8 +127,8 @@ def not_additive(seed: int, items: int = 500, lists: int = 8000, length: int = 1
         np.tile(np.arange(1, length + 1), lists),
     )
     liked = 1 / (1 + np.exp(1 - 1.5 * merit))
-    trust = 0.65 / position
-    click = random.random(len(item)) < position**-DECAY * (trust + (1 - trust) * liked[item])
+    blind = 0.9 / position
+    click = random.random(len(item)) < blind / 2 + (1 - blind) * liked[item] * position**-0.3
     examples = Examples(item, item, item, {POSITION: position}, {"click": click})
     fair, rows = drawn.ravel(), np.arange(lists).repeat(length)
     wanted = random.random(len(fair)) < liked[fair]

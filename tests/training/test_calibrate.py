@@ -119,7 +119,7 @@ def test_the_two_heads_tell_appeal_from_position():
         np.corrcoef(
             fit_appeal(torch.zeros(60, 1).double(), examples, "click", two_heads(alpha))[1], appeal
         )[0, 1]
-        for alpha in (1, 0.05)
+        for alpha in (1, 0.01)
     )
     assert ours > 0.93 > plain + 0.05
 

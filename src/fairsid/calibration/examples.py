@@ -35,22 +35,23 @@ def held_out_logits(
 ) -> tuple[Examples, Array]:
     """This part's impressions if there are any, else its lists, `depth` long.
 
-    Returns them and their logits [rows, outcomes].
+    Returns them and their logits [rows, outcomes]. FIT stands for all validation impressions.
     """
     if dataset.impressions is None:
         parts = zip(*_listed(scorer, dataset, part, depth), strict=True)
         user, time, item, lengths, hits, logits = map(np.concatenate, parts)
         contexts = {HISTORY: lengths, POPULARITY: dataset.item_counts()[item]}
         return Examples(user, time, item, contexts, {NEXT_BASKET: hits}), logits
-    examples = shown(dataset, part)
+    # A few users' clicks are very alike, and a dozen weights cannot overfit the tuning half.
+    examples = shown(dataset, *((Part.TUNE, part) if part == Part.FIT else (part,)))
     features, items = shown_features(scorer, dataset, examples), torch.tensor(examples.item)
     return examples, scorer.relevance(features, items.to(features.device)).cpu().numpy()
 
 
-def shown(dataset: Dataset, part: Part, limit: int = MAX_REQUESTS) -> Examples:
-    """This part's impressions: whole lists, evenly spread, and at most `limit` of them."""
+def shown(dataset: Dataset, *parts: Part, limit: int = MAX_REQUESTS) -> Examples:
+    """These parts' impressions: whole lists, evenly spread, and at most `limit` of them."""
     assert dataset.impressions is not None
-    table = dataset.impressions.filter(dataset.impressions["part"].to_numpy() == part)
+    table = dataset.impressions.filter(np.isin(dataset.impressions["part"].to_numpy(), parts))
     moments, moment = _moments(table["user"].to_numpy(), table["time"].to_numpy())
     kept = moment % max(1, -(-moments.shape[1] // limit)) == 0
     columns = {name: table[name].to_numpy()[kept] for name in table.column_names}

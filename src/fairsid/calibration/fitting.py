@@ -1,8 +1,5 @@
 """Fit an Isotonic Layer to a frozen score."""
 
-import math
-
-import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -10,6 +7,7 @@ from fairsid.calibration.isotonic import IsotonicLayer
 from fairsid.calibration.prior import PriorCurves, minimise
 from fairsid.ragged import Array
 
+CONTEXT_PRIOR = 0.5, 0.3, 0.25  # As SHARED_PRIOR.
 ITERATIONS = 150
 RESOLUTION = 0.02  # Rows of one context whose logits are this close are fitted as one.
 MIN_EACH_CLASS = 10
@@ -19,7 +17,8 @@ def fit_layer(
     sizes: list[int], logits: Tensor, contexts: Tensor, labels: Tensor, shrinkage: float
 ) -> IsotonicLayer:
     """logits, labels: [rows]. contexts: [rows, features], whose values `sizes` counts."""
-    curves = PriorCurves(sizes, contexts, float(logits.mean()), base_logit(labels), shrinkage)
+    prior = tuple(deviation / shrinkage**0.5 for deviation in CONTEXT_PRIOR)
+    curves = PriorCurves(sizes, contexts, labels, float(logits.mean()), prior)
     steps = ((logits - logits.min()) / RESOLUTION).long()
     keys, group, rows = (steps * len(curves.distinct) + curves.curve_of).unique(
         return_inverse=True, return_counts=True
@@ -32,12 +31,6 @@ def fit_layer(
 
     minimise(misfit, curves.parameters(), ITERATIONS)
     return curves.fitted()
-
-
-def base_logit(labels: Tensor) -> float:
-    """Half a case of each class is added, so that it is finite."""
-    positives = float(labels.sum(dtype=torch.float64))
-    return math.log((positives + 0.5) / (len(labels) - positives + 0.5))
 
 
 def shortage(labels: Array) -> str | None:

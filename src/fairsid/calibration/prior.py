@@ -1,5 +1,6 @@
 """An Isotonic Layer's weights under a prior: straight curves, the same in every context."""
 
+import math
 from collections.abc import Callable, Iterable
 
 import torch
@@ -11,7 +12,6 @@ from fairsid.errors import InputError
 
 # Prior deviations of a curve's height, of its overall slope, and of each bucket's own slope.
 SHARED_PRIOR = 2.0, 1.0, 0.6
-CONTEXT_PRIOR = 0.5, 0.3, 0.25
 # Under this prior, narrower buckets would only cost time.
 STEP = 0.25
 MAX_CURVES = 50_000
@@ -24,15 +24,20 @@ def new_layer(sizes: list[int]) -> IsotonicLayer:
 class PriorCurves(nn.Module):
     """Its parameters are standard normal under the prior, which `minimise` relies on.
 
-    Curves turn about `pivot`, whose output is `height` under the prior. So thin data gives
+    Curves turn about `pivot`, whose output is the base rate under the prior. So thin data gives
     Platt scaling, and a thin context the shared curve.
     """
 
     def __init__(
-        self, sizes: list[int], contexts: Tensor, pivot: float, height: float, shrinkage: float
+        self,
+        sizes: list[int],
+        contexts: Tensor,
+        labels: Tensor,
+        pivot: float,
+        context_prior: tuple[float, ...],
     ) -> None:
         super().__init__()
-        self.layer, self.height = new_layer(sizes).requires_grad_(False), height
+        self.layer, self.height = new_layer(sizes).requires_grad_(False), base_logit(labels)
         self.distinct, self.curve_of = self.layer.combinations(contexts)
         if len(self.distinct) > MAX_CURVES:
             raise InputError(
@@ -42,14 +47,15 @@ class PriorCurves(nn.Module):
         layer, columns = self.layer, self.layer.buckets + 2
         edge = (pivot - layer.lower) / layer.step
         self.below_pivot = (edge - torch.arange(layer.buckets).double()).clamp(0, 1)
-        self.context_prior = tuple(deviation / shrinkage**0.5 for deviation in CONTEXT_PRIOR)
+        self.context_prior = context_prior
         self.shared = nn.Parameter(torch.zeros(1, columns).double())
         self.tables = nn.ParameterList(torch.zeros(size, columns).double() for size in sizes)
-        # Offsets average to 0 over the rows, so the shared curve is that of a typical row.
+        # Offsets average to 0 over the positives, which hold most of the evidence.
         counts = (
-            torch.bincount(c + 1, minlength=n + 1) for c, n in zip(contexts.T, sizes, strict=True)
+            torch.bincount(c + 1, labels.double() + 1e-6, n + 1)
+            for c, n in zip(contexts.T, sizes, strict=True)
         )
-        self.shares = [count[1:].double() / count[1:].sum().clamp(min=1) for count in counts]
+        self.shares = [count[1:] / (count[1:].sum() + 1e-12) for count in counts]
 
     def forward(self, logits: Tensor, curve_of: Tensor) -> Tensor:
         curves = self.layer.curves_of(*self._weights(), self.distinct)
@@ -73,6 +79,12 @@ class PriorCurves(nn.Module):
             bias = shift + rise(slopes) - rise(slopes + tilts)
             offsets.append(torch.cat([tilts, bias[:, None]], 1))
         return torch.cat([slopes, level + self.height - rise(slopes)]), offsets
+
+
+def base_logit(labels: Tensor) -> float:
+    """Half a case of each class is added, so that it is finite."""
+    positives = float(labels.sum(dtype=torch.float64))
+    return math.log((positives + 0.5) / (len(labels) - positives + 0.5))
 
 
 def minimise(misfit: Callable[[], Tensor], parameters: Iterable[Tensor], iterations: int) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from fairsid.calibration.fitting import base_logit
-from fairsid.calibration.prior import PriorCurves, minimise
+from fairsid.calibration.prior import PriorCurves, base_logit, minimise
 
+# Slopes are held tighter than for a frozen score: items' own terms would bend to fit any wiggle.
+CONTEXT_PRIOR = 1.0, 0.15, 0.02
 ITERATIONS = 80
 
 # From relevance logits [rows] to the negative log-likelihood of what was observed.
@@ -22,8 +23,8 @@ class TwoHeads(nn.Module):
 
     def __init__(self, sizes: list[int], contexts: Tensor, labels: Tensor, alpha: float) -> None:
         super().__init__()
-        self.labels, self.alpha, base = labels.double(), alpha, base_logit(labels)
-        self.curves = PriorCurves(sizes, contexts, base, base, shrinkage=1)
+        self.labels, self.alpha = labels.double(), alpha
+        self.curves = PriorCurves(sizes, contexts, labels, base_logit(labels), CONTEXT_PRIOR)
         self.curves.shared.requires_grad_(False)
 
     def forward(self, relevance: Tensor) -> Tensor:

@@ -21,6 +21,7 @@ from fairsid.settings import Settings
 from fairsid.training.debias import DebiasSettings, make_fair
 from fairsid.training.ranking_head import fit_ranking_head, two_heads
 from fairsid.training.tuning import MAX_REQUESTS, Tuning
+from fairsid.training.unseen import BARRED, with_bonus
 
 DEPTH = 30  # With no impressions, the length of the lists that the layer is fitted on.
 
@@ -32,7 +33,7 @@ class CalibrateSettings(Settings):
         1.0, gt=0, description="How hard each context's curve is pulled toward the shared one."
     )
     alpha: float = Field(
-        0.05,
+        0.01,
         gt=0,
         le=1,
         description="With impressions: the inference head's share of the ranking head's loss.",
@@ -51,7 +52,7 @@ def calibrate(
         outcomes = _learnable_outcomes(dataset)
         scorer = tuning.scorer(model, policy)
         head = fit_ranking_head(scorer, dataset, outcomes, two_heads(settings.alpha))
-        if _reordering_wins(model, policy.at(0), head, tuning):
+        if _reordering_wins(model, with_bonus(policy.at(0), BARRED), head, tuning):
             reordered = policy.model_copy(update={"reorder": True})
             lists_of = partial(tuning.lists, model, head=head)
             policy = make_fair(reordered, lists_of, tuning, debias)

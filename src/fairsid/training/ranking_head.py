@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fairsid.calibration.contexts import POPULARITY, Contexts
 from fairsid.calibration.examples import Examples, shown, shown_features
-from fairsid.calibration.fitting import base_logit
+from fairsid.calibration.prior import base_logit
 from fairsid.calibration.two_heads import Observer, TwoHeads, fit_relevance
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
@@ -38,7 +38,10 @@ def two_heads(alpha: float) -> ObserverFactory:
 def fit_ranking_head(
     scorer: Scorer, dataset: Dataset, outcomes: list[str], observer: ObserverFactory
 ) -> RankingHead:
-    training, held_out = shown(dataset, Part.TRAIN, MAX_TRAINING_LISTS), shown(dataset, Part.TUNE)
+    training, held_out = (
+        shown(dataset, Part.TRAIN, limit=MAX_TRAINING_LISTS),
+        shown(dataset, Part.TUNE),
+    )
     vectors = scorer.model.items.vectors.cpu().double()
     features = shown_features(scorer, dataset, held_out).cpu().double()
     appeals = [fit_appeal(vectors, training, name, observer) for name in outcomes]
