@@ -44,8 +44,8 @@ def look_at_snapshot(recommender: Recommender, columns: list[str]) -> Live:
     def titles(rows: Array) -> list[str]:
         return names.take(rows[rows >= 0]).to_pylist()
 
-    # The first users whose list the correction changes.
-    chosen = np.argsort((before == after).all(1), kind="stable")[:EXAMPLES]
+    # The first users whose list the correction brings an item into.
+    chosen = np.argsort((np.sort(before) == np.sort(after)).all(1), kind="stable")[:EXAMPLES]
     samples = np.arange(len(items)), histories.pairs()[1], before[before >= 0], after[after >= 0]
     return Live(
         len(histories),

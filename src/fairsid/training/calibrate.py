@@ -48,6 +48,8 @@ def calibrate(
     debias: DebiasSettings,
 ) -> tuple[Policy, RankingHead | None, Calibrator]:
     dataset, head, outcomes = tuning.dataset, None, None
+    if dataset.impressions is None and settings.alpha != CalibrateSettings().alpha:
+        raise InputError("calibrate.alpha has no effect with no impressions. Reset it.")
     if dataset.impressions is not None:
         outcomes = _learnable_outcomes(dataset)
         scorer = tuning.scorer(model, policy)
