@@ -55,6 +55,7 @@ def test_an_unseen_context_gets_the_shared_curve(fitted):
 
     phone, fridge, desk = (chance(("device", name)) for name in ("phone", "fridge", "desk"))
     assert phone < fridge == chance() < desk
+    assert chance((POSITION, 50)) == chance((POSITION, 3)) < chance((POSITION, 2))
 
 
 def test_with_no_positive_the_probabilities_are_small_but_not_zero():

@@ -1,3 +1,4 @@
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -61,3 +62,8 @@ def test_it_is_finite_on_extreme_logits(seed):
     found = layer(logits, torch.zeros(4, 2).long())
     gradients = torch.autograd.grad(found.sigmoid().sum(), (logits, *layer.parameters()))
     assert all(values.isfinite().all() for values in (found, *gradients))
+
+
+def test_a_context_value_out_of_range_is_an_error():
+    with pytest.raises(ValueError, match="outside -1 to 2"):
+        IsotonicLayer([10, 3])(torch.zeros(2), torch.tensor([[0, 3], [9, 0]]))

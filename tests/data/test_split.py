@@ -99,4 +99,14 @@ def test_under_leave_last_out_an_impression_goes_with_the_event_after_it(split, 
     dataset = split(shop["events"], None, shop["impressions"], method="leave_last_out")
     shown, events = dataset.impressions.to_pandas(), dataset.events
     following = events.histories_before(shown.user.to_numpy(), shown.time.to_numpy()).ends
-    assert shown.part.tolist() == events.part[following].tolist()
+    last = events.histories_before(shown.user.to_numpy(), events.time[following] + 1).ends - 1
+    assert shown.part.tolist() == events.part[last].tolist()
+
+
+def test_when_events_have_only_dates_a_list_s_purchases_are_not_in_its_history(split, shop):
+    events = shop["events"].to_pandas()
+    dataset = split(events.assign(timestamp=events.timestamp.dt.date), None, shop["impressions"])
+    bought = dataset.impressions.to_pandas().query("`outcome:purchase` == 1")
+    histories = dataset.events.histories_before(bought.user.to_numpy(), bought.time.to_numpy())
+    assert histories.lengths.sum() > 1000
+    assert not histories.holds(bought.item.to_numpy()[:, None]).any()

@@ -21,7 +21,14 @@ def scores():
 
 
 @pytest.mark.parametrize(
-    "scale", [lambda x: 900 * x + 5, lambda x: 1 / (1 + np.exp(-x))], ids=["wide", "0 to 1"]
+    "scale",
+    [
+        lambda x: 900 * x + 5,
+        lambda x: 1 / (1 + np.exp(-x)),
+        lambda x: np.exp(4 * x),
+        lambda x: x.where(x > -1.8, -9999),
+    ],
+    ids=["wide", "0 to 1", "skewed", "sentinel"],
 )
 def test_rows_with_no_label_get_their_true_probability(scores, tmp_path, scale):
     scores.assign(Score=scale(scores.Score)).to_csv(tmp_path / "scores.csv", index=False)

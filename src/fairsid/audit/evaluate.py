@@ -9,7 +9,7 @@ from fairsid.audit.metrics import K, gini
 from fairsid.audit.results import Audit, ListAudit, ListQuality, TokenUse
 from fairsid.calibration.overlap import position_overlap
 from fairsid.data.dataset import Dataset
-from fairsid.data.events import Part, Requests
+from fairsid.data.events import DAY, Part, Requests
 from fairsid.data.findings import DataFindings
 from fairsid.model.replay import replay
 from fairsid.model.scorer import Scorer
@@ -17,7 +17,6 @@ from fairsid.ragged import Array
 from fairsid.serving.recommender import Recommender
 from fairsid.tokenizer.tokenizer import CodedItems
 
-DAY = 86_400_000
 SHORT_HISTORY = 4
 
 

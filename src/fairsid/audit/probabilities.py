@@ -36,6 +36,14 @@ def check_probabilities(
     for index, outcome in enumerate(calibrator.outcomes):
         labels, ours = test.labels[outcome], predicted[:, index]
         rivals = plain_calibrators(fit_logits[:, index], fit.labels[outcome], logits[:, index])
+        # With no head, best sellers' scores have a scale of their own, which rivals may know too.
+        for cold in () if scorer.head else (False, True):
+            known, asked = ((its.contexts[HISTORY] == 0) == cold for its in (fit, test))
+            if known.any() and asked.any():
+                given = fit_logits[known, index], fit.labels[outcome][known], logits[asked, index]
+                for name, values in plain_calibrators(*given).items():
+                    if name != CONSTANT:
+                        rivals[name][asked] = values
         excess = metrics.log_losses(ours, labels) - metrics.log_losses(rivals[CONSTANT], labels)
         results.append(
             CalibrationQuality(
@@ -124,12 +132,12 @@ def _curves(calibrator: Calibrator, examples: Examples, logits: Array, outcome: 
     lengths = examples.contexts[HISTORY]
     typical = lengths > 0 if lengths.any() else lengths == 0
     grid = np.quantile(logits[typical], np.linspace(0.01, 0.99, 25), axis=0)
-    reached = np.flatnonzero(BINS[feature] <= examples.contexts[feature].max())
+    reached = calibrator.contexts.values[feature]
     curves = []
     for place in np.unique(np.geomspace(1, len(reached), CURVES).round().astype(int) - 1):
         given = {feature: BINS[feature][place], HISTORY: int(np.median(lengths[typical]))}
         columns = {name: np.full(len(grid), value) for name, value in given.items()}
         points = np.stack([grid, calibrator.probabilities(grid, columns)], 2)[:, outcome]
-        label = f"{feature} {calibrator.contexts.values[feature][place]}"
+        label = f"{feature} {reached[place]}"
         curves.append(Curve(label=label, points=points.tolist()))
     return curves

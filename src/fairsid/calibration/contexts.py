@@ -23,7 +23,7 @@ Columns = Mapping[str, Array]
 
 
 class Contexts(BaseModel, frozen=True):
-    """Each feature's values. Letter case does not tell values apart."""
+    """Each feature's values. Letter case tells none apart, and the last bin has no end."""
 
     values: dict[str, list[str]]
 
@@ -32,7 +32,7 @@ class Contexts(BaseModel, frozen=True):
         values = {}
         for name, column in columns.items():
             if name in BINS:
-                values[name] = _bin_labels(BINS[name])
+                values[name] = _bin_labels(BINS[name][: bin_of(name, column).max(initial=0) + 1])
             else:
                 found, counts = np.unique(_folded(column), return_counts=True)
                 commonest = found[np.argsort(-counts, kind="stable")[:MAX_VALUES]]
@@ -48,7 +48,7 @@ class Contexts(BaseModel, frozen=True):
         codes = np.full((rows, len(self.values)), -1)
         for index, (name, values) in enumerate(self.values.items()):
             if name in columns and name in BINS:
-                codes[:, index] = bin_of(name, columns[name])
+                codes[:, index] = bin_of(name, columns[name]).clip(max=len(values) - 1)
             elif name in columns:
                 found, row = np.unique(_folded(columns[name]), return_inverse=True)
                 codes[:, index] = np.array([[*values, v].index(v) for v in found], int)[row]

@@ -37,6 +37,8 @@ class IsotonicLayer(nn.Module):
         """logits: [rows]. contexts: [rows, features] values. Returns logits [rows]."""
         if contexts is None:
             contexts = logits.new_full((len(logits), len(self.offsets)), -1, dtype=torch.int64)
+        if logits.ndim != 1 or contexts.shape != (len(logits), len(self.offsets)):
+            raise ValueError(f"Give logits [rows] and contexts [rows, {len(self.offsets)}].")
         distinct, curve_of = self.combinations(contexts)
         return self.follow(self.curves(distinct), curve_of, logits)
 
@@ -44,6 +46,8 @@ class IsotonicLayer(nn.Module):
         """The distinct rows of `contexts`, and which of them each row is."""
         distinct, index = contexts.new_zeros(1, 0), contexts.new_zeros(len(contexts))
         for values, table in zip(contexts.T, self.offsets, strict=True):
+            if ((values < -1) | (values >= len(table))).any():
+                raise ValueError(f"A context value is outside -1 to {len(table) - 1}.")
             choices = len(table) + 1
             keys, index = (index * choices + values + 1).unique(return_inverse=True)
             distinct = torch.cat([distinct[keys // choices], keys[:, None] % choices - 1], 1)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairsid.ragged import Array, Ragged
 
+DAY = 86_400_000
 ALWAYS, NEVER = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 # A recent count halves an event's weight each time this share of the log, or this many, follow it.
 HALF_LIFE_SHARE, MIN_HALF_LIFE = 0.01, 250

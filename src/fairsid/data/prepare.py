@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairsid.data.dataset import Dataset, DatasetFacts, content_hash
-from fairsid.data.events import Events, Part
+from fairsid.data.events import DAY, Events, Part
 from fairsid.data.reading.inputs import Inputs
 from fairsid.data.split import SplitSettings, split_events
 from fairsid.errors import InputError
@@ -39,7 +39,10 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
     listed = pc.is_in(ids, inputs.listed_ids).to_numpy()
     known = listed | (events[events.part != Part.TEST].item_counts(len(ids)) > 0)
     if shown is not None:
-        viewer, shown_at = _indices(shown["user_id"], user_ids), shown["time"].to_numpy()
+        viewer, shown_at = (
+            _indices(shown["user_id"], user_ids),
+            _as_coarse(shown["time"].to_numpy(), time),
+        )
         shown_item, shown_part = _indices(shown["item_id"], ids), windows.parts(viewer, shown_at)
         known[shown_item[shown_part != Part.TEST]] = True
     trained = events.training.item_counts(len(ids)) > 0
@@ -82,6 +85,14 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
         contexts=summary.contexts,
     )
     return Dataset(items, listed[order], user_ids, events, impressions, facts)
+
+
+def _as_coarse(shown_at: Array, event_times: Array) -> Array:
+    """If events have only dates, lists do too. Else a list's own clicks would come before it."""
+    midnights = np.unique(event_times % DAY)  # Two, in a zone with summer time.
+    if len(midnights) > 2:
+        return shown_at
+    return np.min([shown_at - (shown_at - midnight) % DAY for midnight in midnights], axis=0)
 
 
 def _hashes(texts: pa.Array | pa.ChunkedArray) -> Array:

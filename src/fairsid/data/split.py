@@ -62,12 +62,15 @@ def split_events(
         from_end = np.cumsum(counts)[user] - np.arange(len(user))
         from_end[counts[user] < 3] = 3
         windows = Windows(np.full(users, NEVER), np.full(users, NEVER), tunes)
-        # An impression belongs with the event that follows it.
+        # An impression goes with the last event that it may have led to.
+        moments = np.flatnonzero(first | (np.diff(time, prepend=time[0]) != 0))
+        opens = np.where(first[moments], ALWAYS, time[moments - 1] + 1)
+        opens = opens.repeat(np.diff(moments, append=len(user)))
         for begins, held_out in (
             (windows.validation, from_end == 2),
             (windows.test, from_end == 1),
         ):
-            begins[user[held_out]] = time[np.flatnonzero(held_out) - 1] + 1
+            begins[user[held_out]] = opens[held_out]
         part = windows.label(user, from_end <= 2, from_end == 1)
         return Events(user, item, time, np.arange(len(user)), part), windows
 

@@ -1,14 +1,16 @@
 """Calibrate any model's scores: fit the Isotonic Layer on the labelled rows, apply it to all."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy import stats
 
 from fairsid.audit.metrics import calibration_error, log_losses
 from fairsid.audit.probabilities import plain_calibrators
-from fairsid.audit.results import OURS
+from fairsid.audit.results import CONSTANT, OURS
 from fairsid.calibration.calibrator import Calibrator
 from fairsid.calibration.contexts import POSITION
 from fairsid.calibration.fitting import shortage
@@ -23,6 +25,8 @@ from fairsid.ragged import Array
 SPREAD = 1.5  # The deviation that scores are scaled to: that of typical logits.
 CHECKED_SHARE = 0.2
 
+logger = logging.getLogger(__name__)
+
 
 def calibrate_file(
     path: Path, score: str | None, label: str | None, contexts: list[str]
@@ -36,10 +40,11 @@ def calibrate_file(
         contexts = [table.need(name) for name in contexts] or usual
         if len({score, label, *contexts}) < 2 + len(contexts):
             raise InputError("The score, the label and each context must be different columns.")
-        logits, labels = _as_logits(table.numbers(score)), table.labels(label)
+        scores, labels = table.numbers(score), table.labels(label)
         columns = dict(_context(table, name) for name in contexts)
-        rows = pa.table({name: table.text(name) for name in table.columns})
-    labelled = np.flatnonzero(labels >= 0)
+        rows = {name: table.text(name) for name in table.columns}
+    rows |= {score: scores, label: pa.array(labels, mask=labels < 0)}
+    logits, labelled = _as_logits(scores), np.flatnonzero(labels >= 0)
     if problem := shortage(labels[labelled]):
         raise InputError(f'{path.name}, "{label}": {problem}.')
 
@@ -60,23 +65,18 @@ def calibrate_file(
         }
         for name, its in methods.items()
     }
+    if quality[OURS]["log_loss"] >= quality[CONSTANT]["log_loss"]:
+        logger.warning('"%s" predicts no better than a constant. Is higher likelier?', score)
     summary = {"score": score, "label": label, "contexts": contexts, "rows": len(labels)}
     return (
-        rows.append_column("calibrated_probability", [fitted_on(labelled)]),
+        pa.table(rows | {"calibrated_probability": fitted_on(labelled)}),
         summary | {"labelled": len(labelled), "held_out": len(checked), "methods": quality},
     )
 
 
 def _as_logits(scores: Array) -> Array:
-    if scores.min() >= 0 and scores.max() <= 1:
-        scores = scores.clip(1e-9, 1 - 1e-9)
-        scores = np.log(scores / (1 - scores))
-    # By quantiles, so that one wild score does not squeeze the rest into a single bucket.
-    low, middle, high = np.quantile(scores, [0.025, 0.5, 0.975])
-    scaled = 4 * SPREAD * (scores - middle) / (high - low or np.ptp(scores) or 1)
-    return np.where(
-        abs(scaled) > 6, np.sign(scaled) * (6 + np.log(abs(scaled).clip(min=6) - 5)), scaled
-    )
+    """Only the order counts, so neither skew nor a wild value squeezes rows into one bucket."""
+    return SPREAD * stats.norm.ppf((stats.rankdata(scores) - 0.5) / len(scores))
 
 
 def _context(table: PlainTable, column: str) -> tuple[str, Array]:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, field_validator
 from pydantic_core import PydanticCustomError
 
 MAX_K = 1000
@@ -25,7 +25,7 @@ class Request(BaseModel):
     exclude_seen: bool | None = Field(
         None, description="Leave out the history's items. By default, as the model was tuned."
     )
-    context: dict[Label, Label | int] | None = Field(
+    context: dict[Label, Label | StrictBool | int] | None = Field(
         None,
         max_length=MAX_CONTEXTS,
         description="Where the list will be shown, by the impressions' columns: device, position.",
@@ -34,9 +34,12 @@ class Request(BaseModel):
     @field_validator("context")
     @classmethod
     def _names_and_position(cls, context: dict[str, Any] | None) -> dict[str, Any] | None:
-        context = {name.lower(): value for name, value in (context or {}).items()}
+        context = {
+            re.sub(r"[\W_]+", "_", name.lower()).strip("_"): str(value)
+            for name, value in (context or {}).items()
+        }
         if "position" in context:
-            if not re.fullmatch(r"[1-9][0-9]{0,6}", str(context["position"])):
+            if not re.fullmatch(r"[1-9][0-9]{0,6}", context["position"]):
                 raise PydanticCustomError("position", "position is a whole number, counted from 1")
             context["position"] = int(context["position"])
         return context

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fairsid.audit.metrics import K, ndcg
 from fairsid.calibration.calibrator import Calibrator
-from fairsid.calibration.examples import held_out_logits, shown
+from fairsid.calibration.examples import NEXT_BASKET, held_out_logits, shown
 from fairsid.calibration.fitting import shortage
 from fairsid.calibration.overlap import MIN_OVERLAP, position_overlap
 from fairsid.data.dataset import Dataset
@@ -60,6 +60,8 @@ def calibrate(
             policy = make_fair(reordered, lists_of, tuning, debias)
     examples, logits = held_out_logits(tuning.scorer(model, policy, head), dataset, Part.FIT, DEPTH)
     labels = {name: examples.labels[name] for name in outcomes or examples.labels}
+    if head is None and (problem := shortage(labels[NEXT_BASKET])):
+        logger.warning("Treat the probabilities as guesses: in validation lists, %s.", problem)
     return policy, head, Calibrator.fit(logits, examples.contexts, labels, settings.shrinkage)
 
 
