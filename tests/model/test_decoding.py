@@ -134,3 +134,10 @@ def test_a_saved_model_scores_the_same(scorer_of, random_model, tmp_path):
     model.save(tmp_path / "model")
     loaded = GenerativeModel.load(tmp_path / "model", model.device)
     assert np.array_equal(*(rank(scorer_of(m), HISTORIES, 60)[1] for m in (model, loaded)))
+
+
+def test_a_large_catalogue_s_exact_lists_are_its_best_scores(scorer_of, random_model):
+    scorer = scorer_of(random_model(1, items=1000), weights=WEIGHTS, exact_up_to=1000)
+    histories = Ragged.from_lists(torch.randint(1000, (200, 3)).tolist())
+    expected = score_all(scorer, scorer.query(histories)).topk(10).indices
+    assert rank(scorer, histories, 10).items.tolist() == expected.tolist()

@@ -29,13 +29,19 @@ class Block(nn.Module):
         self.feed_in, self.feed_out = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
         self.dropout = ByteDropout(dropout)
 
-    def forward(self, hidden: Tensor, bias: Tensor) -> Tensor:
-        """hidden: [blocks, span, width]. bias: [blocks, heads, span, 2 * span]."""
+    def forward(self, hidden: Tensor, bias: Tensor, wanted: Tensor | None) -> Tensor:
+        """hidden: [blocks, span, width]. bias: [blocks, heads, span, keys]."""
         projected = self.attention_in(self.attention_norm(hidden))
-        query, key, value = projected.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        key, value = (torch.cat([part.roll(1, 0), part], 2) for part in (key, value))
+        query, key, value = (
+            projected.view(*hidden.shape[:2], 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind()
+        )
+        if len(hidden) > 1:
+            key, value = (torch.cat([part.roll(1, 0), part], 2) for part in (key, value))
         attended = scaled_dot_product_attention(query, key, value, bias.to(query.dtype))
-        hidden = hidden + self.dropout(self.attention_out(attended.transpose(1, 2).flatten(2)))
+        attended = attended.transpose(1, 2).flatten(2)
+        if wanted is not None:
+            hidden, attended = (x.flatten(0, 1).index_select(0, wanted) for x in (hidden, attended))
+        hidden = hidden + self.dropout(self.attention_out(attended))
         return hidden + self.dropout(self.feed_out(gelu(self.feed_in(self.feed_norm(hidden)))))
 
 
@@ -60,13 +66,21 @@ class CausalTransformer(nn.Module):
         self.distance = nn.Buffer(distance, persistent=False)
         self.penalty = nn.Buffer(penalty, persistent=False)
 
-    def forward(self, inputs: Tensor, positions: Tensor) -> Tensor:
-        """inputs: [length, width]. positions: [length], from 0 in each sequence, below `span`."""
-        spare = -len(inputs) % self.span
-        hidden = pad(inputs, (0, 0, 0, spare)).unflatten(0, (-1, self.span))
-        before_start = self.distance > pad(positions, (0, spare)).view(-1, 1, self.span, 1)
-        bias = torch.where(before_start, -torch.inf, self.penalty)
-        hidden = self.dropout(self.input_norm(hidden))
-        for block in self.blocks:
-            hidden = block(hidden, bias)
-        return self.output_norm(hidden).flatten(0, 1)[: len(inputs)]
+    def forward(self, inputs: Tensor, positions: Tensor, wanted: Tensor | None = None) -> Tensor:
+        """inputs: [length, width]. positions: [length], from 0 in each sequence, below `span`.
+
+        wanted: the rows whose states to return, by default all.
+        """
+        length, distance, penalty = len(inputs), self.distance, self.penalty
+        span = min(self.span, length)
+        if spare := -length % span:
+            inputs, positions = pad(inputs, (0, 0, 0, spare)), pad(positions, (0, spare))
+        if length == span:  # One block, with none before it.
+            own = slice(self.span, self.span + span)
+            distance, penalty = distance[:span, own], penalty[:, :span, own]
+        bias = torch.where(distance > positions.view(-1, 1, span, 1), -torch.inf, penalty)
+        hidden = self.dropout(self.input_norm(inputs.view(-1, span, inputs.shape[1])))
+        for depth, block in enumerate(self.blocks, 1):
+            hidden = block(hidden, bias, wanted if depth == len(self.blocks) else None)
+        states = self.output_norm(hidden)
+        return states.flatten(0, 1)[:length] if wanted is None else states

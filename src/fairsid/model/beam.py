@@ -23,7 +23,9 @@ def beam_search(
     nodes, log_probs = torch.zeros_like(rows), query.states.new_zeros(len(query), 1)
 
     for depth, level in enumerate(tree.levels):
-        step = head.token_log_probs(contexts, depth, scorer.model.offsets[depth][nodes])
+        step = head.token_log_probs(
+            contexts, depth, scorer.model.offsets[depth][nodes], scorer.token_units
+        )
         totals = (log_probs[..., None] + step).flatten(1)
         children = level.children[nodes].flatten(1).clamp(min=0)
         admitted = filters.admit_any(rows, level.start[children], level.size[children])

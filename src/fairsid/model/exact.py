@@ -5,19 +5,20 @@ from torch import Tensor
 
 from fairsid.model.scorer import Query, Scorer
 
-# Request-item pairs in one batch of exact scoring. Their scores should stay in the CPU's cache.
-PAIRS_PER_BATCH = 2**21
+# Request-item pairs in one batch of exact scoring.
+PAIRS_PER_BATCH = 2**22
 
 
 def exact_batch_size(scorer: Scorer) -> int:
     # A prefix holds a context vector and its tokens' logits, so it costs far more than an item.
     prefixes = sum(len(level.size) for level in scorer.model.tree.levels[:-1])
-    return max(1, PAIRS_PER_BATCH // (len(scorer.units) + 256 * prefixes))
+    size = max(1, PAIRS_PER_BATCH // (len(scorer.units) + 256 * prefixes))
+    return size // 32 * 32 or size  # Whole vector registers.
 
 
 def working_space(scorer: Scorer, requests: int) -> Tensor:
     """Reused from batch to batch. Fresh memory costs more in page faults than in arithmetic."""
-    return scorer.units.new_empty(2, requests, len(scorer.units))
+    return scorer.units.new_empty(2, requests * len(scorer.units))
 
 
 @torch.no_grad()
@@ -26,7 +27,9 @@ def leaf_log_probs(scorer: Scorer, query: Query) -> Tensor:
     head, levels = scorer.model.head, scorer.model.tree.levels
     contexts, log_probs = query.states[:, None], query.states.new_zeros(len(query), 1)
     for depth, level in enumerate(levels):
-        step = head.token_log_probs(contexts, depth, scorer.model.offsets[depth])
+        step = head.token_log_probs(
+            contexts, depth, scorer.model.offsets[depth], scorer.token_units
+        )
         log_probs = log_probs[:, level.parent] + step[:, level.parent, level.token]
         if level is not levels[-1]:
             contexts = head.extend(contexts[:, level.parent], depth, level.token)
@@ -41,13 +44,15 @@ def dense_and_lift(
     That is its leaf's log-probability, less the log-sum-exp of the dense logits in the leaf.
     space: from `working_space`, to write both in.
     """
-    dense, lift = (working_space(scorer, len(query)) if space is None else space)[:, : len(query)]
-    torch.mm(query.dense, scorer.units.T, out=dense)
-    log_probs = leaf_log_probs(scorer, query)
-    leaves = scorer.model.tree.levels[-1].node_of.expand_as(dense)
+    space, shape = working_space(scorer, len(query)) if space is None else space, (-1, len(query))
+    # With items as rows, the products are faster and a leaf's sums are over whole rows.
+    dense, lift = (row[: len(query) * len(scorer.units)].view(shape) for row in space.unbind())
+    torch.mm(scorer.tables(len(query))[0], query.dense.T, out=dense)
+    log_probs, leaves = leaf_log_probs(scorer, query).T, scorer.model.tree.levels[-1].node_of
     # Logits are bounded, so exp is safe.
-    totals = torch.zeros_like(log_probs).scatter_add_(1, leaves, torch.exp(dense, out=lift))
-    return dense, torch.gather(log_probs - totals.log(), 1, leaves, out=lift)
+    odds, places = torch.exp(dense, out=lift), leaves[:, None].expand_as(dense)
+    totals = dense.new_zeros(log_probs.shape).scatter_add_(0, places, odds)
+    return dense.T, torch.gather(totals.log_().neg_().add_(log_probs), 0, places, out=lift).T
 
 
 def score_all(scorer: Scorer, query: Query, space: Tensor | None = None) -> Tensor:
@@ -57,13 +62,14 @@ def score_all(scorer: Scorer, query: Query, space: Tensor | None = None) -> Tens
     scores = torch.add(scorer.priors, lift, alpha=weights.ids, out=lift)
     scores.add_(dense, alpha=weights.ids + weights.dense)
     if weights.similar:
-        scores.addmm_(query.profiles, scorer.model.items.vectors.T, alpha=weights.similar)
+        scores.addmm_(query.profiles, scorer.tables(len(query))[1].T, alpha=weights.similar)
     own, together = query.own, query.together
-    # `dense` is done with, and serves as scratch space.
+    # `dense` serves as scratch space. An item that is in a set twice adds its signal in two parts.
     if weights.own or weights.own_count or weights.own_popular:
-        signals = scorer.own_signals(own.items, own.member_totals(dense))
-        scores[own.rows, own.items] += weights.total(signals)
+        counts = own.member_totals(dense)
+        signals = scorer.own_signals(own.items, counts)
+        own.add_to(scores, weights.total(signals) / counts)
     if weights.together:
-        signal = together.member_totals(dense).log1p()
-        scores[together.rows, together.items] += weights.together * signal
+        totals = together.member_totals(dense)
+        together.add_to(scores, totals.log1p().div_(totals).mul_(weights.together))
     return scores

@@ -25,10 +25,15 @@ class IdHead(nn.Module):
     def extend(self, contexts: Tensor, level: int, tokens: Tensor) -> Tensor:
         return contexts + embedding(tokens, self.prefixes[level])
 
-    def token_log_probs(self, contexts: Tensor, level: int, offsets: Tensor) -> Tensor:
-        """[..., tokens]. `offsets` is added to the logits, and is -inf for invalid tokens."""
+    def token_log_probs(
+        self, contexts: Tensor, level: int, offsets: Tensor, units: Tensor | None = None
+    ) -> Tensor:
+        """[..., tokens]. `offsets` is added to the logits, and is -inf for invalid tokens.
+
+        units: `outputs` at length 1, if the caller keeps them.
+        """
         queries = normalize(contexts + self.steps[level](contexts), dim=-1) / TEMPERATURE
-        logits = queries @ normalize(self.outputs[level]).T
+        logits = queries @ (normalize(self.outputs[level]) if units is None else units[level]).T
         return (logits.float() + offsets).log_softmax(-1)
 
 

@@ -11,6 +11,8 @@ from torch.nn.functional import pad
 from fairsid.ragged import Array
 from fairsid.tokenizer.tree import IdTree
 
+GROUP = 32
+
 
 class ItemSets:
     """A node's items are a run in the tree's order, so a total is two binary searches.
@@ -36,9 +38,20 @@ class ItemSets:
 
     def member_totals(self, scratch: Tensor) -> Tensor:
         """`item_totals` of the sets' own members, with no sorting. scratch: [requests, items]."""
-        slots = self.rows * scratch.shape[1] + self.items
-        zeros = scratch.view(-1).index_fill_(0, slots, 0)
-        return zeros.index_add_(0, slots, self.weights).index_select(0, slots)
+        flat, slots = self._slots(scratch)
+        return (
+            flat.index_fill_(0, slots, 0).index_add_(0, slots, self.weights).index_select(0, slots)
+        )
+
+    def add_to(self, scores: Tensor, rates: Tensor) -> None:
+        """Add each member's weight times its rate to [requests, items] scores."""
+        flat, slots = self._slots(scores)
+        flat.index_add_(0, slots, rates * self.weights)
+
+    def _slots(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
+        """The matrix's memory, and where the members lie in it."""
+        slots = torch.add(self.rows * matrix.stride(0), self.items, alpha=matrix.stride(1))
+        return matrix.as_strided([matrix.numel()], [1]), slots
 
     @cached_property
     def _sorted(self) -> tuple[Tensor, Tensor]:
@@ -68,5 +81,19 @@ class Filters:
         scores[rows, items] = listed
         if k > scores.shape[1]:
             scores = pad(scores, (0, k - scores.shape[1]), value=-torch.inf)
-        best, found = scores.topk(k)
+        best, found = _top_k(scores, k)
         return found.masked_fill_(best == -torch.inf, -1), best
+
+
+def _top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`topk`, looking only in the k groups with the best maxima, since a maximum is vectorised."""
+    groups = scores.shape[1] // GROUP
+    if len(scores) == 1 or groups < 2 * k:
+        return scores.contiguous().topk(k)
+    peaks = scores.T[: groups * GROUP].unflatten(0, (GROUP, groups)).amax(0).T
+    steps = torch.arange(GROUP, device=scores.device) * groups
+    members = (peaks.topk(k, sorted=False).indices[..., None] + steps).flatten(1)
+    rest = torch.arange(groups * GROUP, scores.shape[1], device=scores.device)
+    members = torch.cat([members, rest.expand(len(scores), -1)], 1)
+    best, places = scores.gather(1, members).topk(k)
+    return best, members.gather(1, places)

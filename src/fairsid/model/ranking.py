@@ -56,7 +56,7 @@ def rank(
     if restrictions is None:
         seen = histories if policy.exclude_seen else histories.last(0)
         restrictions = Restrictions(seen, np.zeros(len(seen), bool))
-    width, exact = max(k, policy.beam_width), len(scorer.units) <= policy.exact_up_to
+    width, exact = max(k, policy.beam_width), scorer.exact
     depth = width if policy.reorder else k
     size = exact_batch_size(scorer) if exact else max(1, BEAMS_PER_BATCH // width)
     space = working_space(scorer, exact * min(size, len(histories)))

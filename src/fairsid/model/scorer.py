@@ -95,9 +95,17 @@ class Scorer:
             self._item_terms = head.item_terms(model.items.vectors)
         self.table = model.item_table()
         self.units = normalize(self.table)
+        self.token_units = normalize(model.head.outputs, dim=-1)
+        self.exact = len(self.units) <= policy.exact_up_to
+        self._by_row = self.units, model.items.vectors
+        self._by_column = tuple(x.T.contiguous().T if self.exact else x for x in self._by_row)
         self.topics = normalize(model.tree.levels[0].total(model.items.vectors))
         self._token_penalty = policy.correction.of_paths(model)
         self._set_activity(activity)
+
+    def tables(self, requests: int) -> tuple[Tensor, ...]:
+        """`units` and the items' vectors. A few requests read them twice as fast by column."""
+        return self._by_column if requests < 16 else self._by_row
 
     def as_of(self, activity: Activity) -> Self:
         """This scorer at another moment. Items that were unknown then score -inf."""
@@ -144,7 +152,7 @@ class Scorer:
             torch.from_numpy(array).to(device)
             for array in (chosen, places, ends - lengths, ends - 1, decay)
         )
-        states = model.backbone(self.table.index_select(0, items), positions)[lasts]
+        states = model.backbone(self.table.index_select(0, items), positions, lasts)
         profiles = embedding_bag(
             items, model.items.vectors, firsts, mode="sum", per_sample_weights=shares
         )
