@@ -55,6 +55,7 @@ def measure(folder: Path, settings: list[str]) -> tuple[pd.DataFrame, dict[str, 
     audit = report["audit"]
     systems = {"fairsid": audit["model"], "debiasing off": audit["undebiased"]} | audit["baselines"]
     calibration = {
+        "token_gini": report["metrics"]["token_gini"],
         "log_loss": report["metrics"]["log_loss"],
         "constant_log_loss": audit["calibration"][0]["methods"]["a constant"]["log_loss"],
         "observed_over_expected": report["metrics"]["observed_over_expected"],

@@ -71,13 +71,12 @@ class CausalTransformer(nn.Module):
 
         wanted: the rows whose states to return, by default all.
         """
-        length, distance, penalty = len(inputs), self.distance, self.penalty
-        span = min(self.span, length)
+        length, span = len(inputs), min(self.span, len(inputs))
         if spare := -length % span:
             inputs, positions = pad(inputs, (0, 0, 0, spare)), pad(positions, (0, spare))
-        if length == span:  # One block, with none before it.
-            own = slice(self.span, self.span + span)
-            distance, penalty = distance[:span, own], penalty[:, :span, own]
+        # A lone block has none before it.
+        keys = slice(self.span, self.span + span) if length == span else slice(None)
+        distance, penalty = self.distance[:span, keys], self.penalty[:, :span, keys]
         bias = torch.where(distance > positions.view(-1, 1, span, 1), -torch.inf, penalty)
         hidden = self.dropout(self.input_norm(inputs.view(-1, span, inputs.shape[1])))
         for depth, block in enumerate(self.blocks, 1):
