@@ -59,12 +59,14 @@ def test_exact_scoring_matches_walking_each_item_s_id_by_hand(scorer_of, random_
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("levels", [1, 2, 3])
+@pytest.mark.parametrize(("levels", "tokens"), [(1, 4), (2, 4), (3, 4), (3, 16)])
 def test_a_beam_as_wide_as_the_catalogue_matches_exact_scoring(
-    scorer_of, random_model, levels, device
+    scorer_of, random_model, levels, tokens, device
 ):
     scorer = scorer_of(
-        random_model(levels, device=device), weights=WEIGHTS, correction=Correction(strength=0.3)
+        random_model(levels, tokens=tokens, device=device),
+        weights=WEIGHTS,
+        correction=Correction(strength=0.3),
     )
     items, scores, logits = rank(scorer, HISTORIES, k=10)
     exact = score_all(scorer, scorer.query(HISTORIES)).topk(10)

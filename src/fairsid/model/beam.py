@@ -27,13 +27,18 @@ def beam_search(
             contexts, depth, scorer.model.offsets[depth][nodes], scorer.token_units
         )
         totals = (log_probs[..., None] + step).flatten(1)
-        children = level.children[nodes].flatten(1).clamp(min=0)
+        children, slots = level.children[nodes].flatten(1).clamp(min=0), None
+        # Deep in the tree, few tokens are valid. Only those are worth filtering and weighing.
+        if depth and (valid := int((totals > -torch.inf).sum(1).max())) < totals.shape[1] // 2:
+            totals, slots = totals.topk(max(1, valid), sorted=False)
+            children = children.gather(1, slots)
         admitted = filters.admit_any(rows, level.start[children], level.size[children])
         totals = totals.masked_fill(~admitted, -torch.inf)
         promise = _promise(scorer, query, depth, children, totals)
-        kept = promise.topk(min(width, len(level.size)), sorted=False).indices
+        kept = promise.topk(min(width, len(level.size), totals.shape[1]), sorted=False).indices
         nodes, log_probs = children.gather(1, kept), totals.gather(1, kept)
         if level is not tree.levels[-1]:
+            kept = kept if slots is None else slots.gather(1, kept)
             beams, tokens = kept // step.shape[-1], kept % step.shape[-1]
             contexts = head.extend(contexts[rows, beams], depth, tokens)
 
