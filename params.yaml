@@ -152,7 +152,7 @@ debias:
   # Share of validation NDCG@10 to trade for fairer exposure.
   budget: 0.02
   # Share to trade for showing items that have no event yet.
-  new_item_budget: 0.03
+  new_item_budget: 0.04
   # A fixed strength, 0 for none. null: the fairest within the budget.
   strength: null
   # Correct the scores when decoding, or the loss in stage two.

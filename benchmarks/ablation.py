@@ -38,6 +38,7 @@ PAPERS = {
     "model.generated_levels": 4,
     "recommend.exact_up_to": 0,
     "recommend.beam_width": 30,
+    "train.max_epochs": 12,
 }
 RERANKED, CANDIDATES = "re-ranking by popularity", 50
 ROWS: dict[str, dict[str, Any]] = {

@@ -67,6 +67,8 @@ def test_a_beam_as_wide_as_the_catalogue_matches_exact_scoring(
         random_model(levels, tokens=tokens, device=device),
         weights=WEIGHTS,
         correction=Correction(strength=0.3),
+        unseen_bonus=-0.5,
+        unseen_lean=1,
     )
     items, scores, logits = rank(scorer, HISTORIES, k=10)
     exact = score_all(scorer, scorer.query(HISTORIES)).topk(10)

@@ -63,6 +63,9 @@ def score_all(scorer: Scorer, query: Query, space: Tensor | None = None) -> Tens
     scores.add_(dense, alpha=weights.ids + weights.dense)
     if weights.similar:
         scores.addmm_(query.profiles, scorer.tables(len(query))[1].T, alpha=weights.similar)
+    if scorer.policy.unseen_lean and len(unseen := scorer.unseen_items):
+        similar = scorer.model.items.vectors.index_select(0, unseen) @ query.profiles.T
+        scores.T.index_add_(0, unseen, scorer.lean(dense.T.index_select(0, unseen), similar))
     own, together = query.own, query.together
     # `dense` serves as scratch space. An item that is in a set twice adds its signal in two parts.
     if weights.own or weights.own_count or weights.own_popular:

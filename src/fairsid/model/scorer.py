@@ -57,7 +57,9 @@ class Policy(BaseModel, frozen=True):
     exclude_seen: bool
     weights: Weights = Weights()
     correction: Correction = Correction()
-    unseen_bonus: float = 0  # For items with no event so far.
+    # For items with no event so far: a bonus, and how far their score leans on text alone.
+    unseen_bonus: float = 0
+    unseen_lean: float = 0
     trials: list[Trial] = []
     reorder: bool = False  # The ranking head orders the best `beam_width` candidates.
 
@@ -124,7 +126,9 @@ class Scorer:
         events, policy = torch.tensor(activity.counts, device=counts.device), self.policy
         # What is taken off a score for fairness, and says nothing of what the user will do.
         self.penalty = self._token_penalty + policy.correction.of_items(events, recent)
-        self.penalty -= policy.unseen_bonus * (events == 0)
+        self.unseen = events == 0
+        self.unseen_items = self.unseen.nonzero()[:, 0]
+        self.penalty -= policy.unseen_bonus * self.unseen
         absent = torch.zeros_like(counts)
         if activity.unknown is not None:
             absent[activity.unknown] = -torch.inf
@@ -186,6 +190,13 @@ class Scorer:
         """[pairs, outcomes] the ranking head's logits."""
         assert self.head is not None
         return self._item_terms[items].addmm_(features, self.head.features)
+
+    def lean(self, dense: Tensor, similar: Tensor) -> Tensor:
+        """What an unseen item's score gains. It has no embedding of its own, so text says more."""
+        weights, lean = self.policy.weights, self.policy.unseen_lean
+        return torch.add(
+            similar * (2 * lean * weights.similar), dense, alpha=-lean * weights.dense / 2
+        )
 
     def own_signals(self, items: Tensor, counts: Tensor) -> dict[str, Tensor]:
         """counts: how often the history holds each item."""

@@ -29,7 +29,7 @@ class DebiasSettings(Settings):
         0.02, ge=0, le=1, description="Share of validation NDCG@10 to trade for fairer exposure."
     )
     new_item_budget: float = Field(
-        0.03, ge=0, le=1, description="Share to trade for showing items that have no event yet."
+        0.04, ge=0, le=1, description="Share to trade for showing items that have no event yet."
     )
     strength: float | None = Field(
         None, ge=0, description="A fixed strength, 0 for none. null: the fairest within the budget."

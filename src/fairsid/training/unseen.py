@@ -10,13 +10,13 @@ from fairsid.ragged import Array
 from fairsid.training.tuning import Tuning
 
 BARRED = -30.0
-LOWEST, HIGHEST, HALVINGS = -4.0, 4.0, 6
+LOWEST, HIGHEST, HALVINGS = -6.0, 4.0, 7
 
 logger = logging.getLogger(__name__)
 
 
 def with_bonus(policy: Policy, bonus: float) -> Policy:
-    return policy.model_copy(update={"unseen_bonus": bonus})
+    return policy.model_copy(update={"unseen_bonus": bonus, "unseen_lean": float(bonus > BARRED)})
 
 
 def pick_bonus(
@@ -29,7 +29,7 @@ def pick_bonus(
     dataset, requests = tuning.dataset, tuning.requests
     unseen = (dataset.activity_after_training.counts == 0) & dataset.listed
     if not unseen.any():
-        return with_bonus(policy, 0)
+        return policy.model_copy(update={"unseen_bonus": 0, "unseen_lean": 0})
     floor = (1 - budget) * ndcg(lists_of(with_bonus(policy, BARRED)), requests.targets).mean()
     low, high = LOWEST, HIGHEST
     for _ in track(range(HALVINGS), "Making room for new items"):
