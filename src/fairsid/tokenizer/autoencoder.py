@@ -58,7 +58,8 @@ def fit_autoencoder(
         codewords, residuals = network.quantize(batch)
         loss = network.loss(batch, codewords, residuals)
         if transport_weight:
-            weight = transport_weight * min(1, step / (WARM_UP_SHARE * steps)) / levels
+            # Shared among more than three levels, it can be too weak to balance the first.
+            weight = transport_weight * min(1, step / (WARM_UP_SHARE * steps)) / min(levels, 3)
             for level, codebook in enumerate(network.codebooks):
                 costs = squared_distances(residuals[:, level], codebook)
                 loss = loss + weight * transport_loss(costs)
