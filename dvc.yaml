@@ -6,20 +6,20 @@ vars:
 stages:
   validate:
     cmd: ${run_stage} validate
-    deps: [data, expectations]
+    deps: [data, expectations, forgotten.txt]
     params: [data, split, code.json: [validate]]
     outs: [artifacts/validate]
 
   embed:
     cmd: ${run_stage} embed
-    deps: [artifacts/validate/dataset]
-    params: [device, embed, code.json: [embed]]
+    deps: [artifacts/validate/dataset, parent]
+    params: [device, embed, retrain.warm_start, code.json: [embed]]
     outs: [artifacts/embed]
 
   tokenize:
     cmd: ${run_stage} tokenize
-    deps: [artifacts/validate/dataset, artifacts/embed]
-    params: [seed, device, tokenize, code.json: [tokenize]]
+    deps: [artifacts/validate/dataset, artifacts/embed, parent]
+    params: [seed, device, tokenize, retrain.warm_start, code.json: [tokenize]]
     outs: [artifacts/tokenize]
 
   rebalance:
@@ -30,13 +30,13 @@ stages:
 
   train:
     cmd: ${run_stage} train
-    deps: [artifacts/validate/dataset, artifacts/tokenize]
-    params: [seed, device, model, train, recommend, code.json: [train]]
+    deps: [artifacts/validate/dataset, artifacts/tokenize, parent]
+    params: [seed, device, model, train, retrain.max_epochs, recommend, code.json: [train]]
     outs: [artifacts/train]
 
   finetune:
     cmd: ${run_stage} finetune
-    deps: [artifacts/validate/dataset, artifacts/rebalance, artifacts/train]
+    deps: [artifacts/validate/dataset, artifacts/rebalance, artifacts/train, parent]
     params: [seed, device, train, finetune, debias, recommend, code.json: [finetune]]
     outs: [artifacts/finetune]
 
@@ -54,9 +54,10 @@ stages:
       - artifacts/rebalance
       - artifacts/finetune
       - artifacts/calibrate
+      - parent
     # The bundle records every setting that shaped it.
     params: [seed, device, data, split, embed, tokenize, rebalance, model, train, finetune,
-             debias, recommend, calibrate, code.json: [audit]]
+             debias, recommend, calibrate, retrain, code.json: [audit]]
     outs: [artifacts/audit]
     metrics:
       - metrics.json:

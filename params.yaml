@@ -75,6 +75,9 @@ split:
   share: 0.1
   # A time window ends once it holds this many targets. null: take the share.
   targets: 20000
+  # Most returning users that are scored in each held-out part. null: 50,000, or fewer in a large
+  # catalogue.
+  max_users: null
 
 embed:
   # Text encoder: a Hugging Face name or a folder. Its outputs are mean-pooled.
@@ -107,13 +110,17 @@ rebalance:
   balance: 1.0
 
 model:
-  # Width of embeddings and of the transformer.
+  # A Hugging Face causal language model, by name or folder. null: a compact transformer.
+  backbone: null
+  # Rank of a language model's LoRA in stage one.
+  lora_rank: 16
+  # Width of embeddings and of the compact model.
   width: 128
-  # Transformer layers.
+  # Layers of the compact model.
   layers: 2
-  # Attention heads. They must divide the width.
+  # Its attention heads. They must divide the width.
   heads: 2
-  # Dropout rate.
+  # Its dropout rate.
   dropout: 0.4
   # The model reads this many last events.
   history: 32
@@ -135,13 +142,17 @@ train:
   negatives: 1024
   # Chance that a step hides an item's own embedding.
   item_dropout: 0.2
+  # Each process takes its part of a step in this many pieces.
+  accumulation: 1
+  # Recompute the backbone's activations, to save memory.
+  gradient_checkpointing: false
 
 finetune:
   # Stage two stops here at the latest.
   max_epochs: 3
   # AdamW's learning rate in stage two.
   learning_rate: 0.001
-  # Rank of the LoRA adapters on attention.
+  # Rank of the LoRA adapters in stage two.
   lora_rank: 8
   # LoRA's scale is this over the rank.
   lora_alpha: 16
@@ -167,7 +178,7 @@ recommend:
   exclude_seen: auto
   # Up to this many items, all are scored, which beats a beam.
   exact_up_to: 30000
-  # Prefixes kept at each level.
+  # Prefixes kept at the last generated level.
   beam_width: 96
 
 calibrate:
@@ -176,6 +187,56 @@ calibrate:
   # With impressions: the inference head's share of the ranking head's loss.
   alpha: 0.01
 
+retrain:
+  # When the inputs change, go on from the champion and keep its IDs.
+  warm_start: true
+  # A warm run stops here at the latest.
+  max_epochs: 1
+  # After the audit, epochs over the held-out events. 0: serve as audited.
+  last_pass_epochs: 1
+
+launch:
+  # Training processes a machine: one for each GPU.
+  processes: 1
+  # Machines that run the training stages together.
+  machines: 1
+  # With several machines: HOST:PORT on one of them, where they meet.
+  rendezvous: null
+
+intake:
+  # Share of its rows that an input may lose between two runs.
+  max_shrinkage: 0.2
+  # How many times larger the event log may become.
+  max_growth: 5
+  # Share of the last log's users, and items, that must remain.
+  min_overlap: 0.5
+  # Share of the rows that may change their event type.
+  max_mix_change: 0.25
+
 gate:
   # Reject a model whose NDCG@10 is surely more than this share below a rival's.
   margin: 0.05
+  # Reject one whose DGU is surely this much above the champion's.
+  fairness_margin: 0.2
+  # Reject one whose probabilities are surely off by this factor.
+  calibration_margin: 2
+  # Hold a model that passes until a person runs `fairsid models promote`.
+  approval: false
+
+registry:
+  # An MLflow server, which then keeps the bundles too. null: a local database.
+  uri: null
+  # The registered model. Workspaces with one server and name share versions.
+  name: fairsid
+
+serve:
+  # cuda: the Bento asks for a GPU, and does not start without one.
+  device: auto
+  # Processes, each with its own copy of the model.
+  workers: 1
+  # A folder or s3://BUCKET/PATH. Snapshots and hidden items are sent there, and Bentos follow it.
+  snapshots: null
+  # Whether Bentos and serve.snapshots get users' ids and histories.
+  include_users: true
+  # A folder in which to log every recommended item.
+  exposure_log: null

@@ -1,27 +1,69 @@
 """The HTTP service. In a built Bento the model lies beside this file."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import bentoml
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
-from fairsid.serving.guard import Guard, keep_bad_requests_out_of_the_log
-from fairsid.serving.messages import Answer, Request
-from fairsid.serving.recommender import Recommender
+from fairsid.serving.guard import Guard
+from fairsid.serving.messages import (
+    Answer,
+    Answers,
+    Request,
+    Requests,
+    SimilarAnswer,
+    SimilarRequest,
+)
+from fairsid.serving.monitoring import Timing, metrics_page
+from fairsid.serving.openapi import ApiPages
+from fairsid.serving.service import Service, Setup
+
+setup = Setup(Path(__file__).parent)
+api: Any = bentoml.api
 
 
-@bentoml.service(name="fairsid", http={"host": "127.0.0.1"})
+async def info(_: object) -> Response:
+    fairsid: Any = bentoml.get_current_service()
+    return JSONResponse(fairsid.service.info())
+
+
+@bentoml.asgi_app(Starlette(routes=[Route("/info", info), Route("/metrics", metrics_page)]))
+@bentoml.service(name="fairsid", **setup.options)
 class Fairsid:
+    """Recommendations. `GET /info` names the version, the snapshot and the device."""
+
+    @bentoml.on_deployment
+    def check() -> None:
+        setup.check()
+
     def __init__(self) -> None:
-        keep_bad_requests_out_of_the_log()
-        folder = os.environ.get("FAIRSID_FOLDER", Path(__file__).parent)
-        self.recommender = Recommender.load(folder, os.environ.get("FAIRSID_MODEL", "champion"))
+        self.service = Service(setup)
 
-    @bentoml.api(input_spec=Request)
-    def recommend(self, **fields: Any) -> Answer:
+    async def __is_ready__(self) -> bool:
+        return self.service.is_ready
+
+    @bentoml.on_shutdown
+    def stop(self) -> None:
+        self.service.stop()
+
+    @api(input_spec=Request, output_spec=Answer)
+    async def recommend(self, **fields: Any) -> Response:
         """The best k items for a stored user, a history, or both."""
-        return self.recommender.recommend(**fields)
+        return await self.service.recommend(fields)
+
+    @api(input_spec=Requests, output_spec=Answers)
+    async def recommend_batch(self, **fields: Any) -> Response:
+        """Several requests at once."""
+        return await self.service.recommend_batch(fields["requests"])
+
+    @api(input_spec=SimilarRequest, output_spec=SimilarAnswer)
+    async def similar(self, **fields: Any) -> Response:
+        """The k items that are most like one item."""
+        return await self.service.similar(fields)
 
 
-Fairsid.add_asgi_middleware(Guard)  # type: ignore[attr-defined]
+for middleware in (Timing, Guard, ApiPages):
+    Fairsid.add_asgi_middleware(middleware)  # type: ignore[attr-defined]

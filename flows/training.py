@@ -1,29 +1,28 @@
-"""The training flow, which `fairsid run` runs. Add your own tasks here."""
+"""The training flow, which `fairsid run` runs. Add your own tasks and hooks here."""
 
-from functools import partial
+from prefect import flow
 
-from prefect import flow, task
-from prefect.cache_policies import NO_CACHE
-
-from fairsid.audit.results import Verdict
 from fairsid.pipeline import release
 from fairsid.pipeline.dvc import reproduce
 from fairsid.pipeline.package import package
+from fairsid.pipeline.run import running
+from fairsid.pipeline.snapshots import publish, refresh_snapshot
 from fairsid.pipeline.stages import STAGES
-from fairsid.pipeline.workspace import Workspace
-
-step = partial(task, cache_policy=NO_CACHE)  # DVC decides what is up to date.
+from fairsid.pipeline.tasks import on_failure, publish_summary, step
 
 
-@flow(name="fairsid-training")
-def training(folder: str) -> tuple[int, Verdict]:
-    workspace = Workspace.open(folder)
-    for stage in STAGES:
-        step(reproduce, name=stage)(workspace, stage)
-    step(release.refresh_snapshot)(workspace)
-    version = step(release.register)(workspace)
-    verdict = step(release.gate)(workspace, version)
-    if verdict.approved:
-        step(release.promote)(workspace, version)
-        step(package)(workspace, version)
-    return version, verdict
+@flow(name="fairsid-training", on_failure=[on_failure], on_crashed=[on_failure])
+def training(folder: str, cold: bool = False, accept_input: bool = False) -> release.Outcome:
+    with running(folder, cold=cold, accept_input=accept_input) as workspace:
+        for stage in STAGES:
+            step(reproduce, stage)(workspace, stage)
+        version = step(release.register)(workspace)
+        verdict = step(release.gate)(workspace, version)
+        if not verdict.doubts_the_log:
+            step(refresh_snapshot)(workspace)
+        outcome = step(release.promote)(workspace, version, verdict)
+        step(publish_summary)(workspace, outcome)
+        step(publish)(workspace)
+        if outcome.promoted:
+            step(package)(workspace)
+    return outcome

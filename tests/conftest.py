@@ -1,15 +1,20 @@
+import socket
 import subprocess
 import sys
+import time
+from contextlib import contextmanager, suppress
+from functools import cache
 
+import httpx
 import numpy as np
+import psutil
 import pyarrow as pa
 import pytest
 import torch
 from hypothesis import settings
 
 import fairsid
-from fairsid.data.activity import Activity
-from fairsid.data.cooccurrence import Neighbours
+from fairsid.data.activity import Activity, Neighbours
 from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import read_inputs
 from fairsid.data.reading.settings import DataSettings
@@ -38,6 +43,7 @@ def quick():
         "train.max_epochs": 4,
         "train.learning_rate": 0.01,
         "finetune.max_epochs": 1,
+        "retrain.last_pass_epochs": 0,
     }
 
 
@@ -52,7 +58,8 @@ def items_with_vectors(shop):
     titles = [title.split() for title in shop["items"]["title"].to_pylist()]
     words = sorted({word for title in titles for word in title})
     vectors = [[float(word in title) for word in words] for title in titles]
-    return shop["items"].append_column("vector", pa.array(vectors))
+    prices = pa.array([None if row % 50 == 0 else row % 97 + 0.5 for row in range(len(titles))])
+    return shop["items"].append_column("price", prices).append_column("vector", pa.array(vectors))
 
 
 @pytest.fixture(scope="session")
@@ -78,7 +85,7 @@ def recommender(shop, items_with_vectors, quick):
 def random_model():
     """An untrained model on 60 items, many of which share an ID."""
 
-    def random_model(generated_levels=2, items=60, tokens=4, device="cpu"):
+    def random_model(generated_levels=2, items=60, tokens=4, device="cpu", backbone=None):
         torch.manual_seed(0)
         coded = CodedItems(
             vectors=torch.nn.functional.normalize(torch.randn(items, 8)),
@@ -86,13 +93,61 @@ def random_model():
             counts=torch.tensor(np.random.default_rng(0).zipf(1.5, items).clip(max=99) - 1),
             origins=torch.arange(tokens).repeat(3, 1),
         )
-        shape = ModelSettings(width=16, history=5, generated_levels=generated_levels)
+        shape = ModelSettings(
+            width=16, history=5, generated_levels=generated_levels, backbone=backbone
+        )
         model = GenerativeModel(coded.to(torch.device(device)), shape).eval()
         for parameter in model.parameters():
             parameter.data += 0.2 * torch.randn(parameter.shape).to(device)
         return model
 
     return random_model
+
+
+@pytest.fixture(scope="session")
+def language_model(tmp_path_factory):
+    """The folder of a tiny, untrained Hugging Face model of this family."""
+
+    @cache
+    def language_model(family="llama"):
+        from transformers import AutoConfig, AutoModelForCausalLM
+
+        shape = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+        config = AutoConfig.for_model(family, vocab_size=8, intermediate_size=24, **shape)
+        folder = tmp_path_factory.mktemp(family)
+        AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+        return str(folder)
+
+    return language_model
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """Start a module as a server on loopback, and yield a client once it is ready."""
+
+    @contextmanager
+    def serving(*words, ready="/readyz", python=sys.executable, **options):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        server = subprocess.Popen([python, "-m", *map(str, words), f"--port={port}"], **options)
+        try:
+            url = f"http://127.0.0.1:{port}"
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                for _ in range(900):
+                    assert server.poll() is None
+                    with suppress(httpx.TransportError):
+                        if client.get(ready).is_success:
+                            break
+                    time.sleep(0.2)
+                yield client
+        finally:
+            children = psutil.Process(server.pid).children(True) if server.poll() is None else []
+            server.terminate()
+            server.wait(60)
+            for child in psutil.wait_procs(children, timeout=3)[1]:
+                child.kill()
+
+    return serving
 
 
 @pytest.fixture(scope="session")
@@ -103,11 +158,11 @@ def scorer_of():
         items = np.arange(len(model.items))
         others = np.stack([items + 1, items * 7], 1).ravel() % len(items)
         neighbours = Neighbours(others, np.float32(1 + others % 3), np.full(len(items), 2))
-        defaults = {"beam_width": 60, "exact_up_to": 0, "exclude_seen": False}
+        defaults = {"beam_width": 180, "exact_up_to": 0, "exclude_seen": False}
         return Scorer(
             model,
             Policy(**defaults | policy),
-            Activity(model.items.counts.cpu().numpy(), items % 7, neighbours),
+            Activity(model.items.counts.cpu().numpy(), items % 7, (neighbours,)),
         )
 
     return scorer_of
@@ -117,9 +172,9 @@ def scorer_of():
 def command():
     """Run a module as a user would, and check its exit status."""
 
-    def command(*words, status=0, module="fairsid", cwd=None):
+    def command(*words, status=0, module="fairsid", **options):
         line = [sys.executable, "-m", module, *map(str, words)]
-        done = subprocess.run(line, capture_output=True, text=True, cwd=cwd, timeout=400)
+        done = subprocess.run(line, capture_output=True, text=True, timeout=400, **options)
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         assert "Warning" not in done.stderr

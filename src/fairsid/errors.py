@@ -7,6 +7,10 @@ class FairsidError(Exception):
     exit_status = 1
 
 
+class TransientError(FairsidError):
+    """A crash or a server's failure, which another try may get past."""
+
+
 class InputError(FairsidError, ValueError):
     """A mistake in the user's files, settings or request."""
 

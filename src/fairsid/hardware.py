@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
+from zlib import crc32
 
 import torch
+import torch.utils.deterministic
 
 from fairsid.errors import InputError
 
@@ -21,12 +23,28 @@ def pick_device(name: DeviceName) -> torch.device:
     return torch.device(name)
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """bf16 where the processor has instructions for it. Emulated, it is slower than fp32."""
+def has_bf16(device: torch.device) -> bool:
+    """Whether the processor has instructions for it. Emulated, it is slower than fp32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """From the CPU, without waiting for the work that the device has queued."""
+    return tensor.to(device, non_blocking=True)
+
+
+def reseed(device: torch.device, *numbers: int) -> None:
+    """Cheap enough for every step, which `torch.manual_seed` is not."""
+    seed = crc32(repr(numbers).encode())
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    native = has_bf16(device)
     return torch.autocast(device.type, torch.bfloat16 if native else None, enabled=native)
 
 
@@ -34,12 +52,14 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 def reproducible(seed: int) -> Iterator[None]:
     """Seed torch and fix its order of summation, then restore the caller's state."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    strict = torch.are_deterministic_algorithms_enabled()
-    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
-    torch.use_deterministic_algorithms(True, warn_only=True)
+    # `use_deterministic_algorithms` does the same, but takes two seconds to import a compiler.
+    mode, options = torch.get_deterministic_debug_mode(), torch.utils.deterministic
+    torch.set_deterministic_debug_mode("warn")
+    fills, options.fill_uninitialized_memory = options.fill_uninitialized_memory, False  # type: ignore[attr-defined]
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count())):
             torch.manual_seed(seed)
             yield
     finally:
-        torch.use_deterministic_algorithms(strict, warn_only=warn_only)
+        torch.set_deterministic_debug_mode(mode)
+        options.fill_uninitialized_memory = fills  # type: ignore[attr-defined]

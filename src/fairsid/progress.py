@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from rich import progress
 from rich.console import Console
@@ -20,9 +20,10 @@ def track(steps: Sequence[T], description: str) -> Iterator[T]:
         yield from bar.track(steps, description=description)
 
 
-def show_log() -> None:
+def show_log(stream: TextIO | None = None, prefix: str = "") -> None:
     """Send the package's log to stderr. Only commands call this, never the library."""
-    logger = logging.getLogger("fairsid")
-    logger.handlers = [logging.StreamHandler()]
+    logger, handler = logging.getLogger("fairsid"), logging.StreamHandler(stream)
+    handler.setFormatter(logging.Formatter(f"{prefix}%(message)s"))
+    logger.handlers = [handler]
     logger.setLevel(logging.INFO)
     logger.propagate = False

@@ -7,21 +7,37 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor
+
+Stored = tuple[dict[str, Tensor], dict[str, Any]]  # Tensors and their description.
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], **facts: Any) -> None:
-    plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     # One metadata key, since safetensors writes several in random order and files are hashed.
-    path.write_bytes(save(plain, metadata={"facts": json.dumps(facts, sort_keys=True)}))
+    try:
+        path.touch()
+        mode = path.stat().st_mode
+        save_file(plain, path, metadata={"facts": json.dumps(facts, sort_keys=True)})
+        path.chmod(mode)  # The library makes a file that only its owner can read.
+    except SafetensorError as error:
+        raise OSError(f"{path} could not be written: {error}") from None
 
 
-def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def load_tensors(path: Path) -> Stored:
+    """The tensors are mapped into memory, and read from the file as they are used."""
     with safe_open(path, framework="pt") as file:
         names = file.keys()
         return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["facts"])
+
+
+def known_rows(table: Tensor, known: Tensor) -> Tensor:
+    """The table's rows in another order, with zeros where `known` is -1."""
+    rows = table.detach()[known]
+    rows[known < 0] = 0
+    return rows
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from fairsid.audit.bootstrap import compare
-from fairsid.audit.gate import GateSettings, against_champion, decide, judge
+from fairsid.audit.evaluate import list_quality
+from fairsid.audit.gate import GateSettings, decide, duel, judge
 from fairsid.audit.probabilities import check_probabilities
 from fairsid.data.events import Part
+from fairsid.model.replay import replay
 from fairsid.serving.recommender import Recommender
 
 
@@ -46,14 +48,17 @@ def test_requests_that_the_champion_may_have_trained_on_do_not_count(recommender
 
     def champion(newest):
         facts = recommender.bundle.facts
-        changes = {"hashes": {"training_events": "other"}, "newest_training_time": newest}
+        changes = {
+            "hashes": {"training_events": "other", "events": "other"},
+            "newest_training_time": newest,
+        }
         facts = facts.model_copy(update={"data": facts.data.model_copy(update=changes)})
         return Recommender(replace(recommender.bundle, facts=facts), recommender.snapshot)
 
-    itself = against_champion(recommender, recommender, dataset)
+    itself = duel(recommender, recommender, dataset, "itself").accuracy
     assert (itself.requests, itself.difference) == (len(times), 0)
-    assert against_champion(recommender, champion(np.sort(times)[-8]), dataset).requests == 7
-    assert against_champion(recommender, champion(times.max()), dataset) is None
+    assert duel(recommender, champion(np.sort(times)[-8]), dataset, "").accuracy.requests == 7
+    assert duel(recommender, champion(times.max()), dataset, "") is None
     assert judge(recommender, champion(times.max()), dataset, GateSettings()).approved
     stale = judge(recommender, champion(times.max() + 10**9), dataset, GateSettings())
     assert (stale.approved, "cut short" in stale.reasons[0]) == (False, True)
@@ -71,3 +76,18 @@ def test_probabilities_that_are_worse_than_a_constant_are_rejected(recommender, 
         GateSettings(),
     )
     assert (verdict.approved, "worse than a constant" in verdict.reasons[0]) == (False, True)
+    assert "off by more than a factor of 2" in verdict.reasons[1]
+
+
+def test_a_model_that_is_surely_less_fair_than_the_champion_is_rejected(recommender, dataset):
+    facts = recommender.bundle.facts
+    facts = facts.model_copy(update={"policy": facts.policy.at(-2)})
+    biased = Recommender(replace(recommender.bundle, facts=facts), recommender.snapshot)
+    found = duel(biased, recommender, dataset, "")
+    requests, counts = dataset.requests(Part.TEST), np.bincount(dataset.events.item, minlength=960)
+    lists = replay(biased.scorer, dataset, requests, 10).items
+    assert found.dgu == pytest.approx(list_quality(lists, requests, counts).dgu)
+    assert found.dgu_low < found.dgu - found.rival_dgu < found.dgu_high
+    strict = judge(biased, recommender, dataset, GateSettings(margin=1, fairness_margin=0.05))
+    assert (strict.approved, "Less fair" in strict.reasons[0]) == (False, True)
+    assert judge(biased, recommender, dataset, GateSettings(margin=1, fairness_margin=2)).approved

@@ -3,6 +3,7 @@ import pytest
 from sklearn import metrics as oracle
 
 from fairsid.audit import metrics
+from fairsid.data.activity import popularity_groups
 from fairsid.ragged import Ragged
 
 
@@ -31,7 +32,7 @@ def test_gini_is_the_mean_absolute_difference_over_twice_the_mean():
 
 
 def test_group_unfairness_is_share_of_slots_minus_share_of_histories():
-    groups = metrics.popularity_groups(np.array([1, 50, 9, 3, 20]))
+    groups = popularity_groups(np.array([1, 50, 9, 3, 20]))
     overlapping = Ragged(np.array([1, 4, 0]), starts=np.array([0, 0]), ends=np.array([1, 3]))
     gaps = metrics.group_unfairness(np.array([[1, 2], [1, 3], [1, -1]]), overlapping, groups)
     assert gaps == pytest.approx([3 / 5 - 2 / 4, -1 / 4, 1 / 5, 1 / 5, -1 / 4])

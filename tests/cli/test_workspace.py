@@ -4,13 +4,9 @@ import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
 
-import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,6 +14,7 @@ from mlflow import MlflowClient
 from pyarrow import csv
 
 from fairsid import InputError, Recommender
+from fairsid.audit.results import Verdict
 from fairsid.pipeline import release
 from fairsid.pipeline.create import create_workspace
 from fairsid.pipeline.lock import locked
@@ -33,7 +30,7 @@ def trained(tmp_path_factory, shop, quick, command):
     for name, table in shop.items():
         csv.write_csv(table, exports / f"{name}.csv")
     files = [word for name in shop for word in (f"--{name}", f"{name}.csv")]
-    changes = [f"--set={key}={value}" for key, value in quick.items()]
+    changes = [f"--set={key}={value}" for key, value in quick.items() if "last_pass" not in key]
     folder = tmp_path_factory.mktemp("workspaces") / "my shop"
     command("init", folder, *files, *changes, cwd=exports)
     (folder / ".env").write_text("SECRET=1")
@@ -56,24 +53,6 @@ def contents(folder):
 
 def ids(answer):
     return [item["item_id"] for item in answer["items"]]
-
-
-@contextmanager
-def serving(*words, **options):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    server = subprocess.Popen([sys.executable, "-m", *map(str, words), f"--port={port}"], **options)
-    try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
-            for _ in range(300):
-                with suppress(httpx.TransportError):
-                    if client.get("/readyz").is_success or server.poll() is not None:
-                        break
-                time.sleep(0.2)
-            yield client
-    finally:
-        server.terminate()
-        server.wait(30)
 
 
 def test_a_run_does_every_stage_then_registers_and_promotes(trained, command):
@@ -118,16 +97,17 @@ def test_a_worse_model_is_rejected_and_can_be_promoted_by_hand(copy, command):
     assert "Worse than the champion (version 1), beyond the margin" in run.stdout
     assert "fairsid models promote 2" in run.stdout
     assert [Recommender.load(copy, name).version for name in ("champion", "latest")] == [1, 2]
-    command("models", "promote", 2, "-C", copy)
+    assert "--reason" in command("models", "promote", 2, "-C", copy, "--force", status=2).stderr
+    command("models", "promote", 2, "-C", copy, "--force", "--reason", "A trial")
     assert Recommender.load(copy).version == 2
 
     command("models", "promote", 1, "-C", copy)
     assert (copy / "bentos/built/bentos/fairsid/latest").read_text().startswith("v1-")
-    verdict = release.gate(Workspace.open(copy), 2)
-    assert (verdict.approved, "replaced by hand" in verdict.reasons[0]) == (False, True)
+    outcome = release.promote(Workspace.open(copy), 2, Verdict(approved=True, reasons=[], rival=1))
+    assert (outcome.promoted, "replaced it before" in outcome.summary) == (False, True)
 
 
-def test_python_the_command_line_and_http_give_the_same_list(workspace, command, capfd):
+def test_python_the_command_line_and_http_give_the_same_list(workspace, command, serving, capfd):
     python = Recommender.load(workspace).recommend(USER, history=["P0001", "P0002"]).model_dump()
     words = "recommend", "-C", workspace, "--user", USER, "--history", "P0001", "P0002"
     assert json.loads(command(*words, "--json").stdout)["items"] == python["items"]
@@ -156,7 +136,7 @@ def test_python_the_command_line_and_http_give_the_same_list(workspace, command,
     assert "P0001" not in "".join(capfd.readouterr())
 
 
-def test_the_bento_serves_without_the_workspace_and_holds_no_input(workspace, tmp_path):
+def test_the_bento_serves_without_the_workspace_and_holds_no_input(workspace, tmp_path, serving):
     home = shutil.copytree(workspace / "bentos" / "built", tmp_path / "home")
     names = {path.name for path in home.rglob("*")}
     assert "model.safetensors" in names

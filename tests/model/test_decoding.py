@@ -9,6 +9,7 @@ from torch.nn.functional import cosine_similarity
 
 from fairsid.model.exact import dense_and_lift, score_all
 from fairsid.model.frequency import Correction
+from fairsid.model.item_sets import Shelf
 from fairsid.model.network import GenerativeModel
 from fairsid.model.ranking import Restrictions, candidate_features, rank
 from fairsid.model.scorer import Weights
@@ -47,7 +48,12 @@ def test_exact_scoring_matches_walking_each_item_s_id_by_hand(scorer_of, random_
             rivals = rivals[codes[rivals, depth] == token]
             if depth + 1 < levels:
                 context = context + head.prefixes[depth, token]
-        logits = cosine_similarity(scorer.table, model.dense(query.states[0])) / 0.07
+        logits = (
+            cosine_similarity(
+                model.item_table(torch.arange(len(codes))), model.dense(query.states[0])
+            )
+            / 0.07
+        )
         expected[item] += logits[item] - logits[rivals].logsumexp(0)
     assert torch.allclose(sum(dense_and_lift(scorer, query))[0], expected, atol=1e-4)
     assert expected.exp().sum() == pytest.approx(1, abs=1e-4)
@@ -86,15 +92,18 @@ def test_a_beam_as_wide_as_the_catalogue_matches_exact_scoring(
     st.integers(1, 70),
     st.booleans(),
     st.sampled_from([0, 60]),
+    st.none() | st.sets(st.integers(0, 59)),
 )
 def test_a_narrow_beam_still_fills_the_list_with_distinct_eligible_items(
-    scorer_of, random_model, listed, allows, k, has_history, exact_up_to
+    scorer_of, random_model, listed, allows, k, has_history, exact_up_to, stocked
 ):
     scorer = scorer_of(random_model(3), beam_width=1, exact_up_to=exact_up_to)
     histories = Ragged.from_lists([[3, 4], [7] * has_history])
-    restrictions = Restrictions(Ragged.from_lists([[], listed]), np.array([False, allows]))
+    shelf = None if stocked is None else Shelf(scorer.model.tree, np.isin(range(60), [*stocked]))
+    restrictions = Restrictions(Ragged.from_lists([[], listed]), np.array([False, allows]), shelf)
     found = [item for item in rank(scorer, histories, k, restrictions)[0][1] if item >= 0]
     eligible = set(listed) if allows else set(range(60)) - set(listed)
+    eligible = eligible if stocked is None else eligible & stocked
     assert len(set(found)) == len(found) == min(k, len(eligible))
     assert set(found) <= eligible
 

@@ -6,12 +6,13 @@ import pytest
 
 from fairsid.pipeline import batch
 from fairsid.pipeline.output_files import write_tables
+from fairsid.serving.messages import Request
 
 
 def test_a_file_of_events_gives_the_lists_of_its_own_histories(recommender, tmp_path):
     log = tmp_path / "events.csv"
     log.write_text("user_id,item_id\n007,P0001\nb,gone\n007,P0002\n")
-    write_tables(batch.lists_for(recommender, log, 3), tmp_path / "out.parquet", False)
+    write_tables(batch.lists_for(recommender, log, Request(k=3)), tmp_path / "out.parquet", False)
     lists = pd.read_parquet(tmp_path / "out.parquet")
     assert list(lists) == ["user_id", "rank", "item_id", "score", "probability"]
     for user_id, history in {"007": ["P0001", "P0002"], "b": []}.items():
@@ -21,6 +22,16 @@ def test_a_file_of_events_gives_the_lists_of_its_own_histories(recommender, tmp_
         assert rows.probability.tolist() == pytest.approx(
             [i.probability for i in answer.items], 1e-4
         )
+
+
+def test_every_user_s_list_obeys_the_filters_as_a_lone_request_does(recommender):
+    filters = {"where": {"brand": "Eskel"}, "exclude": ["P0549"], "exclude_seen": False, "k": 4}
+    tables = batch.lists_for(recommender, None, Request(titles=True, **filters))
+    lists = pa.concat_tables(tables).to_pandas()
+    assert len(lists) == 4 * len(recommender.snapshot.user_ids)
+    assert lists.title.str.startswith("Eskel").all()
+    alone = recommender.recommend("U0007", **filters).items
+    assert lists[lists.user_id == "U0007"].item_id.tolist() == [item.item_id for item in alone]
 
 
 def test_a_csv_keeps_ids_exact_unless_a_spreadsheet_would_run_them(tmp_path):

@@ -28,7 +28,7 @@ def test_each_stage_declares_the_settings_that_it_reads():
     for name, stage in stages.items():
         source = (code_hashes.PACKAGE / "pipeline" / "stages" / f"{name}.py").read_text()
         read = set(re.findall(r"settings\.(\w+)", source)) & set(PipelineSettings.model_fields)
-        assert read <= {entry for entry in stage["params"] if isinstance(entry, str)}
+        assert read <= {entry.split(".")[0] for entry in stage["params"] if isinstance(entry, str)}
 
 
 def test_a_change_keeps_the_comments_and_reads_numbers_as_dvc_does():
@@ -61,7 +61,7 @@ def test_changed_code_changes_the_hashes_of_just_the_stages_that_use_it(tmp_path
     copy = shutil.copytree(code_hashes.PACKAGE, tmp_path / "fairsid")
     monkeypatch.setattr(code_hashes, "PACKAGE", copy)
     monkeypatch.setattr(code_hashes, "NOT_FOLLOWED", copy / "pipeline" / "settings.py")
-    with (copy / "calibration" / "fitting.py").open("a") as file:
+    with (copy / "tokenizer" / "partition.py").open("a") as file:
         file.write("# changed\n")
     after = code_hashes.stage_hashes()
-    assert [stage for stage in STAGES if before[stage] != after[stage]] == ["calibrate", "audit"]
+    assert [stage for stage in STAGES if before[stage] != after[stage]] == ["rebalance"]

@@ -7,8 +7,7 @@ import pytest
 import torch
 
 from fairsid import InputError, Recommender
-from fairsid.data.activity import Activity
-from fairsid.data.cooccurrence import Neighbours
+from fairsid.data.activity import Activity, Neighbours
 from fairsid.errors import FairsidError
 from fairsid.ragged import Ragged
 from fairsid.serving.messages import Request
@@ -54,7 +53,8 @@ def test_an_unknown_user_gets_recent_best_sellers_and_is_told_so(recommender, sh
     weights = 0.5 ** ((len(log) - log.timestamp.rank(method="max")) / 250)
     assert ids(answer) == weights.groupby(log.item_id).sum().nlargest(3).index.tolist()
     assert answer.fallback == "unknown_user"
-    assert recommender.recommend(history=["gone"]).fallback == "no_history"
+    assert recommender.recommend(history=["gone"]).fallback == "unknown_items"
+    assert recommender.recommend().fallback == "no_history"
 
 
 def test_a_request_gets_the_same_list_in_a_batch_as_alone(recommender):
@@ -82,7 +82,7 @@ def test_a_newer_snapshot_may_reorder_and_add_items(recommender):
         Activity(
             old.activity.counts[rows],
             old.activity.recent_counts[rows],
-            Neighbours(rows[:0], np.float32([]), 0 * rows),
+            (Neighbours(rows[:0], np.float32([]), 0 * rows),),
         ),
         old.user_ids,
         histories,

@@ -3,7 +3,6 @@ from collections import Counter
 import numpy as np
 
 from fairsid.data.events import Events
-from fairsid.hardware import CPU
 from fairsid.training.batches import PackedSequences
 
 
@@ -14,7 +13,7 @@ def events_with(user, basket):
 
 def test_each_event_but_a_user_s_first_is_a_target_once_and_no_sequence_mixes_users():
     user = np.repeat(np.arange(5), [1, 2, 4, 11, 5])
-    batches = list(PackedSequences(events_with(user, range(23)), span=4).epoch(7, CPU))
+    batches = PackedSequences(events_with(user, range(23)), span=4).epoch(7)
     targets = Counter(target for batch in batches for target in batch.targets.tolist())
     assert targets == Counter(set(range(23)) - {0, 1, 3, 7, 18})
     for batch in batches:
@@ -27,6 +26,6 @@ def test_each_event_but_a_user_s_first_is_a_target_once_and_no_sequence_mixes_us
 
 def test_any_item_of_the_next_basket_can_be_the_target():
     sequences = PackedSequences(events_with([0] * 5, [0, 1, 1, 1, 2]), span=8)
-    orders = [next(sequences.epoch(8, CPU)).targets.tolist() for _ in range(30)]
+    orders = [sequences.epoch(8)[0].targets.tolist() for _ in range(30)]
     assert {order[0] for order in orders} == {1, 2, 3}
     assert {order[-1] for order in orders} == {4}

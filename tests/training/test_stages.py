@@ -1,4 +1,3 @@
-from copy import copy
 from functools import partial
 
 import numpy as np
@@ -6,9 +5,10 @@ import pytest
 import torch
 
 import fairsid
-from fairsid.audit.metrics import group_unfairness, ndcg, popularity_groups
+from fairsid.audit.metrics import group_unfairness, ndcg
+from fairsid.data.activity import popularity_groups
 from fairsid.model.frequency import Correction
-from fairsid.model.network import ModelSettings
+from fairsid.model.network import GenerativeModel, ModelSettings
 from fairsid.training.debias import pick_strength
 from fairsid.training.loop import TrainSettings
 from fairsid.training.stages import FinetuneSettings, finetune, train
@@ -22,7 +22,9 @@ def tuning(dataset):
 
 def test_stage_two_changes_only_tokens_head_and_attention_by_a_low_rank(recommender, tuning):
     items, once = recommender.bundle.model.items, TrainSettings(max_epochs=1, learning_rate=1e-4)
-    first = train(items, tuning, ModelSettings(width=32, history=8), once)
+    dataset, shape = tuning.dataset, ModelSettings(width=32, history=8)
+    start = GenerativeModel(items.first(dataset.facts.trained_items), shape)
+    first = train(start, items, dataset.events.training, tuning, once)
     second = finetune(
         first, items, tuning, once, FinetuneSettings(max_epochs=2, lora_rank=2), Correction()
     )
@@ -60,7 +62,7 @@ def test_the_strength_stays_within_the_budget_and_lowers_the_bias(recommender, t
 
 
 def test_a_handful_of_requests_justifies_no_correction(recommender, tuning):
-    thin = copy(tuning)
+    thin = Tuning(tuning.dataset, RecommendSettings())
     thin.requests = tuning.requests.sample(20)
     lists_of, settings = partial(thin.lists, recommender.bundle.model), 0.5
     assert (

@@ -1,6 +1,8 @@
 """Simple recommenders that a model has to beat, under the same rule on seen items."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 
 import numpy as np
 import torch
@@ -8,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from fairsid.audit.metrics import K
-from fairsid.data.cooccurrence import Neighbours
+from fairsid.data.activity import Neighbours
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Requests
 from fairsid.model.ranking import batches
@@ -33,9 +35,9 @@ def baseline_lists(
     scorers: dict[str, Callable[[Ragged, Tensor], Tensor]] = {
         "best sellers": lambda histories, _: popular.repeat(len(histories), 1),
         "recent best sellers": lambda histories, recent: recent.repeat(len(histories), 1),
-        "bought together": lambda histories, recent: (
-            torch.from_numpy((profiles(histories) @ together).toarray()) + 1e-3 * recent
-        ),
+        "bought together": lambda histories, recent: torch.from_numpy(
+            reduce(add, (profiles(histories) @ part for part in together)).toarray()
+        ).add_(1e-3 * recent),
         "text neighbours": lambda histories, _: (
             torch.from_numpy(profiles(histories) @ vectors.numpy()) @ vectors.T
         ),
@@ -47,13 +49,14 @@ def baseline_lists(
 
     lists = {name: np.full((len(requests), K), -1) for name in scorers}
     for rows, activity in dataset.periods(requests.time):
-        together = _neighbour_matrix(activity.neighbours)
+        together = list(map(_neighbour_matrix, activity.neighbours))
         recent = torch.tensor(activity.recent_counts) + popular / (popular.max() + 1)
+        recent, unknown = recent / (recent.max() + 1), np.flatnonzero(activity.unknown)  # type: ignore[arg-type]
         for batch in batches(np.ones(len(rows)), max(1, SCORES_PER_BATCH // items)):
             histories = requests.histories[rows[batch]]
             for name, scorer in scorers.items():
-                scores = scorer(histories, recent / (recent.max() + 1))
-                scores[:, activity.unknown] = -torch.inf
+                scores = scorer(histories, recent)
+                scores[:, unknown] = -torch.inf
                 if exclude_seen:
                     scores[histories.pairs()] = -torch.inf
                 best, found = scores.topk(min(K, items))
@@ -64,9 +67,14 @@ def baseline_lists(
 def _as_matrix(histories: Ragged, items: int, decay: float) -> sparse.csr_array:
     rows, positions = histories.places()
     weights = np.float32(decay) ** (histories.lengths[rows] - 1 - positions).astype(np.float32)
-    return sparse.csr_array((weights, histories.pairs()), (len(histories), items))
+    places = tuple(index.astype(np.int32) for index in histories.pairs())
+    return sparse.csr_array((weights, places), (len(histories), items))
 
 
 def _neighbour_matrix(neighbours: Neighbours) -> sparse.csr_array:
-    columns = neighbours.weights, neighbours.items, np.append(0, neighbours.ends)
+    # With 64-bit bounds, SciPy would copy every index to match them.
+    bounds = np.append(0, neighbours.ends).astype(
+        sparse.get_index_dtype(maxval=len(neighbours.items))
+    )
+    columns = neighbours.weights, neighbours.items, bounds
     return sparse.csr_array(columns, (len(neighbours.lengths),) * 2)

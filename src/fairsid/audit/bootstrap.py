@@ -19,10 +19,10 @@ def resampled_ratios(numerators: Array, denominators: Array) -> Array:
     )
 
 
-def interval(values: Array, users: Array) -> tuple[float, float]:
-    """A 95% interval for the mean of [rows] values."""
+def interval(values: Array, users: Array, over: Array | None = None) -> tuple[float, float]:
+    """A 95% interval for the mean of [rows] values, or for their sum over that of `over`."""
     user = np.unique(users, return_inverse=True)[1]
-    means = resampled_ratios(np.bincount(user, values), np.bincount(user).astype(float))
+    means = resampled_ratios(np.bincount(user, values), np.bincount(user, over).astype(float))
     low, high = np.quantile(means, [0.025, 0.975])
     return float(low), float(high)
 

@@ -8,6 +8,7 @@ from fairsid.audit.bootstrap import compare, interval
 from fairsid.audit.metrics import K, gini
 from fairsid.audit.results import Audit, ListAudit, ListQuality, TokenUse
 from fairsid.calibration.overlap import position_overlap
+from fairsid.data.activity import popularity_groups
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import DAY, Part, Requests
 from fairsid.data.findings import DataFindings
@@ -24,8 +25,9 @@ def audit(recommender: Recommender, dataset: Dataset, data: DataFindings) -> Aud
     """recommender: on a snapshot of this dataset. Each request sees only what came before it."""
     from fairsid.audit.probabilities import check_probabilities  # scikit-learn loads slowly.
 
-    scorer, everyone = recommender.scorer, dataset.events.requests(Part.TEST)
+    scorer, everyone = recommender.scorer, dataset.all_requests(Part.TEST)
     requests, cold = everyone.with_history(), everyone[everyone.histories.lengths == 0]
+    requests = scorer.encode(requests)
     plain, fallback = (
         replay(undebiased(scorer), dataset, requests, K),
         replay(scorer, dataset, cold, K),
@@ -43,7 +45,7 @@ def audit(recommender: Recommender, dataset: Dataset, data: DataFindings) -> Aud
 
 
 def undebiased(scorer: Scorer) -> Scorer:
-    return Scorer(scorer.model, scorer.policy.at(0), scorer.activity, scorer.head)
+    return scorer.under(scorer.policy.at(0), scorer.head)
 
 
 def audit_lists(
@@ -66,7 +68,7 @@ def audit_lists(
             for name, its in rivals.items()
         ],
         history_shares=metrics.history_shares(
-            requests.histories, metrics.popularity_groups(counts)
+            requests.histories, popularity_groups(counts)
         ).tolist(),
         levels=token_use(items, lists[lists >= 0], requests.targets.pairs()[1]),
         data=data,
@@ -75,7 +77,7 @@ def audit_lists(
 
 def list_quality(lists: Array, requests: Requests, counts: Array) -> ListQuality:
     """counts: [items] training events."""
-    groups = metrics.popularity_groups(counts)
+    groups = popularity_groups(counts)
     unfairness = metrics.group_unfairness(lists, requests.histories, groups)
     exposure = np.bincount(lists[lists >= 0], minlength=len(counts))
     rows, targets = requests.targets.pairs()

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from fairsid.audit.evaluate import undebiased
 from fairsid.audit.metrics import K
-from fairsid.errors import InputError
 from fairsid.model.ranking import rank
 from fairsid.ragged import Array
 from fairsid.serving.recommender import Recommender
+from fairsid.serving.where import column_named
 
 USERS, EXAMPLES, SHOWN_VALUES = 3000, 3, 20
 
@@ -58,12 +58,7 @@ def look_at_snapshot(recommender: Recommender, columns: list[str]) -> Live:
 
 
 def _column(items: pa.Table, name: str) -> pa.ChunkedArray:
-    for column in items.column_names:
-        if column.casefold() == name.casefold():
-            return pc.cast(items[column], pa.string()).fill_null("(empty)")
-    raise InputError(
-        f'The catalogue has no column "{name}". It has {", ".join(items.column_names)}.'
-    )
+    return pc.cast(column_named(items, name), pa.string()).fill_null("(empty)")
 
 
 def _shares(column: pa.ChunkedArray, samples: tuple[Array, ...]) -> dict[str, list[float]]:

@@ -5,10 +5,10 @@ Lists are [requests, k] items, -1 where a list is short. A hit is the item, neve
 
 import numpy as np
 
+from fairsid.data.activity import GROUPS
 from fairsid.ragged import Array, Ragged
 
 K = 10  # The list length that is tuned for and audited.
-GROUPS = 5
 
 
 def recall(lists: Array, targets: Ragged) -> Array:
@@ -31,11 +31,6 @@ def gini(counts: Array) -> float:
     return float(np.sort(counts) @ ranks / (len(counts) * counts.sum()))
 
 
-def popularity_groups(counts: Array) -> Array:
-    """[items] five groups of equally many items by training events, 0 the most popular."""
-    return np.argsort(np.argsort(-counts, kind="stable")) * GROUPS // len(counts)
-
-
 def group_shares(items: Array, groups: Array) -> Array:
     """[groups] the share of these items that falls in each group."""
     counts = np.bincount(groups[items[items >= 0]], minlength=GROUPS)
@@ -48,12 +43,18 @@ def group_unfairness(lists: Array, histories: Ragged, groups: Array) -> Array:
 
 
 def history_shares(histories: Ragged, groups: Array) -> Array:
-    # By running totals, since one user's requests repeat most of a history many times.
-    counts = np.zeros(GROUPS)
-    for group in range(GROUPS):
-        totals = np.concatenate([[0], np.cumsum(groups[histories.values] == group)])
-        counts[group] = (totals[histories.ends] - totals[histories.starts]).sum()
+    counts = group_counts(histories, groups).sum(0)
     return counts / max(1, counts.sum())
+
+
+def group_counts(rows: Ragged, groups: Array) -> Array:
+    """[rows, groups] items."""
+    # By running totals, since one user's requests repeat most of a history many times.
+    counts, group_of = np.zeros((len(rows), GROUPS), np.int64), groups.astype(np.int8)[rows.values]
+    for group in range(GROUPS):
+        totals = np.concatenate([[0], np.cumsum(group_of == group)])
+        counts[:, group] = totals[rows.ends] - totals[rows.starts]
+    return counts
 
 
 def log_losses(probabilities: Array, outcomes: Array) -> Array:

@@ -55,6 +55,7 @@ def check_probabilities(
                     for name, its in ({OURS: ours} | rivals).items()
                 },
                 loss_over_constant=interval(excess, test.user),
+                ratio_interval=interval(labels, test.user, over=ours),
                 contexts=_context_fits(ours, labels, test.user, groups),
                 curves=_curves(calibrator, test, logits, index),
             )

@@ -38,6 +38,24 @@ class Comparison(BaseModel):
     def outcome(self) -> Literal["better", "worse", "inconclusive"]:
         return "better" if self.low > 0 else "worse" if self.high < 0 else "inconclusive"
 
+    def sentence(self, remark: str = "") -> str:
+        opening = {"better": "Better than", "worse": "Worse than"}
+        return (
+            f"{opening.get(self.outcome, 'Inconclusive against')} {self.rival}{remark}: "
+            f"NDCG@10 {self.rival_ndcg + self.difference:.4f} against {self.rival_ndcg:.4f} "
+            f"(difference {self.low:+.4f} to {self.high:+.4f})."
+        )
+
+
+class Duel(BaseModel):
+    """Two models on the same requests."""
+
+    accuracy: Comparison
+    dgu: float
+    rival_dgu: float
+    dgu_low: float  # A 95% interval for the difference.
+    dgu_high: float
+
 
 class TokenUse(BaseModel):
     """One level of the Semantic IDs."""
@@ -83,6 +101,7 @@ class CalibrationQuality(BaseModel):
     positives: int
     methods: dict[str, ProbabilityQuality]
     loss_over_constant: tuple[float, float]  # A 95% interval. Below 0 is better.
+    ratio_interval: tuple[float, float] | None = None  # The same for observed over expected.
     contexts: list[ContextFit]
     curves: list[Curve]
 
@@ -128,4 +147,6 @@ class Audit(ListAudit):
 class Verdict(BaseModel):
     approved: bool
     reasons: list[str]
+    rival: int | None = None  # The champion at the time.
     champion: Comparison | None = None
+    doubts_the_log: bool = False  # Then the snapshot is not refreshed from it either.

@@ -89,7 +89,7 @@ def _moments(user: Array, time: Array) -> tuple[Array, Array]:
 
 
 def _listed(scorer: Scorer, dataset: Dataset, part: Part, depth: int) -> Iterator[list[Array]]:
-    requests = dataset.events.requests(part)
+    requests = dataset.all_requests(part)
     cold = requests[requests.histories.lengths == 0]
     warm = requests.with_history().sample(MAX_REQUESTS)
     # Where no newcomer is held out, users stripped of their history stand in for them.

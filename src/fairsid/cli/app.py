@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from fairsid.cli import inspect, models, outside, recommend, report, serve, training
+from fairsid.cli import catalogue, inspect, models, outside, recommend, report, serve, training
 from fairsid.errors import FairsidError
 
 app = Typer(
@@ -16,12 +16,17 @@ app = Typer(
 app.command()(inspect.inspect)
 app.command()(training.init)
 app.command()(training.run)
+app.command()(training.refresh)
+app.command()(training.schedule)
 app.command()(recommend.recommend)
+app.command()(recommend.similar)
 app.command()(serve.serve)
 app.command()(report.report)
 app.command()(outside.audit)
 app.command()(outside.calibrate)
 app.add_typer(models.app, name="models")
+app.add_typer(catalogue.items, name="items")
+app.add_typer(catalogue.users, name="users")
 app.command(hidden=True)(training.stage)
 
 

@@ -67,4 +67,5 @@ def _show(summary: "ReadingSummary") -> None:
         [(f"{item.events:,}", item.item_id, item.title) for item in summary.top_items],
     )
     _section("Dropped rows", [(f"{n:,}", reason) for reason, n in summary.dropped.items()])
+    _section("Busiest robots", [(name,) for name in summary.robots])
     _section("Notes", [(note,) for note in summary.notes])

@@ -1,7 +1,12 @@
-"""Tables on stdout."""
+"""Results on stdout."""
 
+import json
 import sys
 from collections.abc import Iterable, Sequence
+
+
+def print_result(result: object, in_words: str, as_json: bool) -> None:
+    print(json.dumps(result) if as_json else in_words)
 
 
 def print_table(heading: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:

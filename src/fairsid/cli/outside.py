@@ -31,7 +31,6 @@ def audit(
     from fairsid.pipeline.outside_lists import audit_file, requests_to_answer
     from fairsid.pipeline.workspace import Workspace
     from fairsid.progress import show_log
-    from fairsid.serving.recommender import Recommender
 
     show_log()
     workspace = Workspace.open(folder)
@@ -43,9 +42,8 @@ def audit(
             else f"Wrote {len(requests):,} requests."
         )
         return
-    recommender = Recommender.load(folder, model)
-    result = audit_file(workspace, recommender, recommendations)
-    html = render_report(result, recommender.bundle.facts, recommendations.name)
+    result, facts = audit_file(workspace, workspace.store.resolve(model), recommendations)
+    html = render_report(result, facts, recommendations.name)
     page = write_page(folder, f"lists-{recommendations.stem}", html)
     if as_json:
         print(json.dumps({"report": str(page), "audit": result.model_dump()}))

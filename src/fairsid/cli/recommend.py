@@ -1,7 +1,8 @@
-"""`fairsid recommend`."""
+"""`fairsid recommend` and `fairsid similar`."""
 
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -16,8 +17,18 @@ if TYPE_CHECKING:
 SHOWN_HISTORY = 10
 FALLBACKS = {
     "unknown_user": "This user has no history, so these are recent best sellers.",
-    "no_history": "The history has no known item, so these are recent best sellers.",
+    "unknown_items": "No given item is known, so these are recent best sellers.",
+    "no_history": "There is no history, so these are recent best sellers.",
 }
+Length = Annotated[int, Option("-k", min=1, max=1000, help="Items in a list.")]
+Exclude = Annotated[list[str] | None, Option(metavar="ID", help="Leave it out. Repeatable.")]
+Allow = Annotated[
+    list[str] | None, Option(metavar="ID", help="Choose only from these. Repeatable.")
+]
+Where = Annotated[
+    list[str] | None,
+    Option(metavar="CONDITION", help="brand=A, price>=10 or price<=50. Repeat = for one of."),
+]
 
 
 def recommend(
@@ -28,31 +39,45 @@ def recommend(
     ] = None,
     events: Annotated[Path | None, Option(help="A list for every user of this event log.")] = None,
     all_users: Annotated[bool, Option("--all-users", help="A list for every stored user.")] = False,
-    k: Annotated[int, Option("-k", min=1, max=1000, help="Items in a list.")] = 10,
+    k: Length = 10,
+    exclude: Exclude = None,
+    allow: Allow = None,
+    where: Where = None,
+    exclude_seen: Annotated[
+        bool | None,
+        Option("--exclude-seen/--include-seen", help="By default, as the model's tuned."),
+    ] = None,
+    titles: Annotated[bool, Option("--titles", help="Add titles to files and JSON.")] = False,
     out: Annotated[Path | None, Option(help="Write a .csv or .parquet file.")] = None,
     model: Model = "champion",
     folder: Folder = Path(),
     as_json: Json = False,
 ) -> None:
     """Recommend for one user or history, or for many users."""
-    if more_history and len(history or ()) != 1:
-        raise InputError(f'Unexpected "{more_history[0]}". Write a history as --history ID ID ID.')
+    if more_history and (len(history or ()) != 1 or exclude or allow):
+        raise InputError(
+            f'Unexpected "{more_history[0]}". Write a history as --history ID ID ID. Beside '
+            "--exclude or --allow, repeat the option for each id."
+        )
     one = user is not None or bool(history)
     if one + (events is not None) + all_users != 1:
         raise InputError("Give one of --user, --history, --events and --all-users.")
 
     from fairsid.pipeline import batch
     from fairsid.pipeline.output_files import write_tables
+    from fairsid.serving.messages import Request, parse
     from fairsid.serving.recommender import Recommender
 
+    added = [*(history or ()), *(more_history or ())]
+    fields = {"user_id": user, "history": added, "exclude_seen": exclude_seen, "titles": titles}
+    request = parse(Request, fields | _filters(k, exclude, allow, where))
     recommender = Recommender.load(folder, model)
     if not one:
-        write_tables(batch.lists_for(recommender, events, k), out, as_json)
+        write_tables(batch.lists_for(recommender, events, request), out, as_json)
         return
-    added = [*(history or ()), *(more_history or ())]
-    answer = recommender.recommend(user, history=added, k=k)
+    [answer] = recommender.recommend_many([request])
     if out:
-        write_tables([batch.answer_rows(user, answer)], out, as_json)
+        write_tables([batch.answer_rows(request, answer)], out, as_json)
     elif as_json:
         print(answer.model_dump_json())
     else:
@@ -60,8 +85,51 @@ def recommend(
         _show(recommender, (recommender.history(user) if user else []) + known, answer)
 
 
-def _show(recommender: "Recommender", history: list[str], answer: "Answer") -> None:
+def similar(
+    item_id: Annotated[str, Argument(metavar="ID")],
+    k: Length = 10,
+    exclude: Exclude = None,
+    allow: Allow = None,
+    where: Where = None,
+    model: Model = "champion",
+    folder: Folder = Path(),
+    as_json: Json = False,
+) -> None:
+    """The items that are most like one item, as for a product page."""
+    from fairsid.serving.recommender import Recommender
 
+    filters = _filters(k, exclude, allow, where)
+    answer = Recommender.load(folder, model).similar(item_id, titles=True, **filters)
+    if as_json:
+        print(answer.model_dump_json())
+        return
+    if answer.fallback:
+        print(FALLBACKS[answer.fallback])
+    rows = (
+        [n, its.item_id, f"{its.score:.3f}", its.title] for n, its in enumerate(answer.items, 1)
+    )
+    print_table(["Rank", "Item", "Score", "Title"], rows)
+
+
+def _filters(
+    k: int, exclude: list[str] | None, allow: list[str] | None, conditions: list[str] | None
+) -> dict[str, Any]:
+    where: dict[str, Any] = {}
+    for condition in conditions or ():
+        if not (parts := re.fullmatch(r"\s*([^<>=!]+?)\s*(>=|<=|=)\s*(.*)", condition)):
+            raise InputError(f'--where "{condition}": write COLUMN=VALUE, with =, >= or <=.')
+        column, sign, value = parts.groups()
+        so_far = where.setdefault(column, [] if sign == "=" else {})
+        if isinstance(so_far, list) != (sign == "="):
+            raise InputError(f'--where gives "{column}" both values and a range. Choose one.')
+        if sign == "=":
+            so_far.append(value)
+        else:
+            so_far["min" if sign == ">=" else "max"] = value
+    return {"k": k, "exclude": exclude, "allow": allow or None, "where": where}
+
+
+def _show(recommender: "Recommender", history: list[str], answer: "Answer") -> None:
     title = recommender.title
     if answer.unknown_items:
         print(f"Not in the catalogue: {', '.join(answer.unknown_items)}")

@@ -26,14 +26,13 @@ def report(
     from fairsid.audit.report import render_report
     from fairsid.audit.results import Audit
     from fairsid.pipeline.params import PARAMS
-    from fairsid.registry.registry import Registry
     from fairsid.serving.recommender import Recommender
     from fairsid.serving.store import Store
 
     store, recommender = Store(folder), Recommender.load(folder, model)
     version, audit = recommender.version, Audit.model_validate(recommender.bundle.audit)
     # A model that Python saved has been through no gate.
-    verdict = Registry(store).describe(version).verdict if (folder / PARAMS).exists() else None
+    verdict = _verdict(folder, version) if (folder / PARAMS).exists() else None
     live = look_at_snapshot(recommender, by or [])
     html = render_report(audit, recommender.bundle.facts, f"version {version}", verdict, live)
     page = write_page(folder, f"version-{version}", html)
@@ -44,6 +43,15 @@ def report(
     else:
         print_summary(store.bundle(version), version, verdict)
         print(f"\nFull report: {page}")
+
+
+def _verdict(folder: Path, version: int) -> "Verdict | None":
+    from fairsid.pipeline.workspace import Workspace
+    from fairsid.registry.registry import open_registry
+
+    workspace = Workspace.open(folder)
+    with open_registry(workspace.store, workspace.settings.registry) as registry:
+        return registry.describe(version).verdict
 
 
 def write_page(folder: Path, name: str, html: str) -> Path:

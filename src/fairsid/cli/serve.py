@@ -1,8 +1,8 @@
 """`fairsid serve`."""
 
 import os
-import socket
 import sys
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
@@ -10,37 +10,45 @@ from typer import Option
 
 from fairsid.cli.options import Folder, Model
 from fairsid.errors import InputError
-
-HOST = "127.0.0.1"
+from fairsid.ports import require_free_port
 
 
 def serve(
     folder: Folder = Path(),
-    port: Annotated[int, Option(min=1, max=65535, help="The port, on loopback.")] = 3000,
+    port: Annotated[int, Option(min=1, max=65535)] = 3000,
     model: Model = "champion",
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Beyond loopback, FAIRSID_TOKEN must be set.")
+    ] = "127.0.0.1",
+    exposure_log: Annotated[
+        Path | None, Option(metavar="DIR", help="Log every recommended item.")
+    ] = None,
 ) -> None:
-    """Serve a model over HTTP, at POST /recommend."""
-    from fairsid.serving.manifest import verify
-    from fairsid.serving.store import Store
+    """Serve the champion over HTTP and follow it, or serve one version for an A/B test."""
+    from fairsid.pipeline.workspace import Workspace
+    from fairsid.serving.guard import TOKEN_VARIABLE
+    from fairsid.serving.service import Setup
 
-    root = folder.resolve()
-    store = Store(root)
-    version = store.resolve(model)
-    # Checked here, since BentoML would restart a failing worker for ever.
-    for part in (store.bundle(version), store.snapshot()):
-        verify(part)
-    if not (root / "bentos" / "service.py").exists():
-        raise InputError(f"{root} has no bentos/service.py. Serve from a workspace.")
     try:
-        socket.create_server((HOST, port)).close()
-    except OSError as error:
-        raise InputError(f"Port {port} cannot be used: {error.strerror}. Try --port.") from None
+        address = ip_address("127.0.0.1" if host == "localhost" else host)
+    except ValueError:
+        raise InputError(f'--host "{host}" is not an IP address, such as 0.0.0.0.') from None
+    if not (address.is_loopback or os.environ.get(TOKEN_VARIABLE)):
+        raise InputError(f"To listen on {host}, set {TOKEN_VARIABLE} to a secret for callers.")
+    workspace = Workspace.open(folder)
+    root, version = workspace.root, workspace.store.resolve(model)
+    # The workspace itself is followed, not the place that it sends snapshots to.
+    own = workspace.serve_settings.model_copy(update={"snapshots": None}).as_environment()
+    own |= {"BENTOML_HOME": str(workspace.scratch / "bentoml")}
+    given = {"FAIRSID_EXPOSURE_LOG": str(exposure_log.resolve())} if exposure_log else {}
+    given |= {
+        "FAIRSID_FOLDER": str(root),
+        "FAIRSID_MODEL": model if model == "champion" else str(version),
+    }
+    os.environ.update(own | os.environ | given)
+    Setup(root / "bentos").check()
+    require_free_port(str(address), port)
 
-    print(f"Serving version {version} at http://{HOST}:{port}/recommend", file=sys.stderr)
-    os.environ.update(FAIRSID_FOLDER=str(root), FAIRSID_MODEL=str(version))
-    os.environ.setdefault("BENTOML_HOME", str(root / ".fairsid" / "bentoml"))
     os.chdir(root / "bentos")
-    address = ["--host", HOST, "--port", str(port)]
-    os.execv(
-        sys.executable, [sys.executable, "-m", "bentoml", "serve", "service:Fairsid", *address]
-    )
+    words = ["serve", "service:Fairsid", "--host", str(address), "--port", str(port)]
+    os.execv(sys.executable, [sys.executable, "-m", "bentoml", *words])

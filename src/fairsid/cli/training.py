@@ -1,7 +1,8 @@
-"""`fairsid init` and `fairsid run`."""
+"""`fairsid init`, and the commands that run its flows."""
 
 import json
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,9 @@ from typer import Argument, Exit, Option
 from fairsid.cli.options import EventsFile, Folder, ImpressionsFile, ItemsFile, Json, Overrides
 
 REJECTED = 3
+AcceptInput = Annotated[
+    bool, Option("--accept-input", help="Even if it differs much from the last accepted input.")
+]
 
 
 def init(
@@ -31,37 +35,86 @@ def init(
     print(f"Its settings are in params.yaml. Train with: {_command('run', folder)}")
 
 
-def run(folder: Folder = Path(), overrides: Overrides = None, as_json: Json = False) -> None:
+def run(
+    folder: Folder = Path(),
+    overrides: Overrides = None,
+    cold: Annotated[
+        bool, Option("--cold", help="Train from scratch, with a new tokenizer and new IDs.")
+    ] = False,
+    accept_input: AcceptInput = False,
+    as_json: Json = False,
+) -> None:
     """Train, audit and register a model; if the gate approves, promote and package it."""
     from fairsid.audit.results import Audit
     from fairsid.cli.report import print_summary
     from fairsid.overrides import parse_overrides
-    from fairsid.pipeline.run import run_training
+    from fairsid.pipeline.prefect import run_flow
+    from fairsid.pipeline.run import running
     from fairsid.progress import show_log
-    from fairsid.serving.store import Store
 
     show_log()
-    version, verdict = run_training(folder, parse_overrides(overrides))
-    bundle = Store(folder).bundle(version)
+    changes = parse_overrides(overrides)
+    with running(folder, changes, cold=cold, accept_input=accept_input, wait=False) as workspace:
+        outcome = run_flow(workspace.root, "training")
+    version, verdict = outcome.version, outcome.verdict
+    bundle, promote = workspace.store.bundle(version), f"models promote {version}"
     if as_json:
-        metrics = Audit.load(bundle).metrics()
-        print(json.dumps({"version": version, **verdict.model_dump(), "metrics": metrics}))
+        result = {"version": version, "promoted": outcome.promoted, "summary": outcome.summary}
+        print(json.dumps(result | verdict.model_dump() | {"metrics": Audit.load(bundle).metrics()}))
     else:
         print_summary(bundle, version, verdict)
-        if verdict.approved:
+        if verdict.doubts_the_log:
+            print("\nThe snapshot was left as it was. If the log is right, run `fairsid refresh`.")
+        if outcome.promoted:
             print(f"\nServe it with: {_command('serve', folder)}")
+        elif verdict.approved:
+            print(f"\n{outcome.summary}\nTo promote it: {_command(promote, folder)}")
         else:
-            print(f"\nTo promote it anyway: {_command(f'models promote {version}', folder)}")
+            print(f'\nTo promote it anyway: {_command(promote, folder)} --force --reason "why"')
     raise Exit(0 if verdict.approved else REJECTED)
+
+
+def refresh(folder: Folder = Path(), accept_input: AcceptInput = False) -> None:
+    """Reread the inputs and serve their items and histories, with no training."""
+    from fairsid.pipeline.prefect import run_flow
+    from fairsid.pipeline.run import running
+    from fairsid.progress import show_log
+
+    show_log()
+    with running(folder, accept_input=accept_input, wait=False) as workspace:
+        run_flow(workspace.root, "refresh")
+
+
+def schedule(
+    cron: Annotated[str, Option(metavar="EXPR", help='When to train, such as "0 3 * * *".')],
+    refresh_cron: Annotated[str | None, Option(metavar="EXPR", help="When to refresh.")] = None,
+    scoring_cron: Annotated[
+        str | None, Option(metavar="EXPR", help="When to write every user's list.")
+    ] = None,
+    work_pool: Annotated[
+        str | None, Option(metavar="NAME", help="Deploy to this Prefect work pool, and exit.")
+    ] = None,
+    port: Annotated[int, Option(min=1, max=65535, help="For a Prefect server of its own.")] = 4200,
+    folder: Folder = Path(),
+) -> None:
+    """Serve the flows as Prefect deployments. Times are in data.time_zone."""
+    from fairsid.pipeline.schedule import schedule
+    from fairsid.pipeline.workspace import Workspace
+    from fairsid.progress import show_log
+
+    show_log()
+    workspace = Workspace.open(folder)
+    crons = {"training": cron, "refresh": refresh_cron, "scoring": scoring_cron}
+    schedule(workspace.root, crons, workspace.settings.data.time_zone, work_pool, port)
 
 
 def stage(name: str, folder: Folder = Path()) -> None:
     """Run one stage, whether or not it is up to date. dvc.yaml calls this."""
-    from fairsid.pipeline.dvc import run_for_dvc
+    from fairsid.pipeline.dvc import LOG_PREFIX, run_for_dvc
     from fairsid.progress import show_log
 
-    show_log()
-    run_for_dvc(folder, name)
+    show_log(sys.stdout, LOG_PREFIX)
+    raise Exit(run_for_dvc(folder, name))
 
 
 def _command(words: str, folder: Path) -> str:

@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from fairsid.data.activity import Activity, ActivityLog
+from fairsid.data.activity import Activity
 from fairsid.data.events import NEVER, Events, Part, Requests
 from fairsid.ragged import Array
+
+if TYPE_CHECKING:
+    from fairsid.data.activity_log import ActivityLog
 
 # The activity is refreshed this many times in a window, as nightly snapshots would be.
 REFRESHES = 32
@@ -29,6 +32,8 @@ class DatasetFacts(BaseModel):
     hashes: dict[str, str]
     outcomes: list[str]  # Of the impressions, the click first.
     contexts: list[str]
+    newest_time: int | None = None
+    sampled_users: int | None = None  # If only so many users of each held-out part are scored.
 
 
 @dataclass(frozen=True)
@@ -59,26 +64,53 @@ class Dataset:
 
     def periods(self, times: Array) -> Iterator[tuple[Array, Activity]]:
         """Groups of rows of `times`, each with what was known when its first moment came."""
-        starts = np.array([NEVER])
-        if self.facts.split_method == "time":
-            starts = np.unique(np.sort(times)[:: max(1, -(-len(times) // REFRESHES))])
-        period = starts[1:].searchsorted(times, side="right")
-        for index, start in enumerate(starts):
-            yield np.flatnonzero(period == index), self._activity_log.before(start)
+        period = self._refreshes[1:].searchsorted(times, side="right")
+        for index in np.unique(period):
+            yield np.flatnonzero(period == index), self._activity_log.before(self._refreshes[index])
+
+    @cached_property
+    def _refreshes(self) -> Array:
+        if self.facts.split_method != "time":
+            return np.array([NEVER])
+        part, moments = self.events.part, [np.array([self.facts.newest_training_time + 1])]
+        for window in ((part == Part.TUNE) | (part == Part.FIT), part == Part.TEST):
+            times = np.sort(self.events.time[window])
+            moments.append(times[:: max(1, -(-len(times) // REFRESHES))])
+        return np.unique(np.concatenate(moments))
+
+    @property
+    def final_activity(self) -> Activity:
+        """At the end of the log, held-out events included."""
+        by_time = self.facts.split_method == "time"
+        return (self._activity_log if by_time else self._log_of(self.events)).before()
 
     @cached_property
     def activity_after_training(self) -> Activity:
-        return next(self.periods(np.array([self.facts.newest_training_time + 1])))[1]
+        return self._activity_log.before(self._refreshes[0])
 
     @cached_property
-    def _activity_log(self) -> ActivityLog:
+    def _activity_log(self) -> "ActivityLog":
         """Only a split by time has a clock that all users share. The others know only training."""
         by_time = self.facts.split_method == "time"
-        return ActivityLog(self.events if by_time else self.events.training, self.listed)
+        return self._log_of(self.events if by_time else self.events.training)
+
+    def _log_of(self, events: Events) -> "ActivityLog":
+        from fairsid.data.activity_log import ActivityLog  # Serving does without SciPy.
+
+        return ActivityLog(events, self.listed)
+
+    def all_requests(self, part: Part) -> Requests:
+        """Those of the sampled users. Users are in a shuffled order, so the first are a sample."""
+        requests = self.events.requests(part)
+        returning = np.unique(requests.with_history().user)
+        limit = self.facts.sampled_users
+        if limit is None or len(returning) <= limit:
+            return requests
+        return requests[requests.user < returning[limit]]
 
     def requests(self, part: Part) -> Requests:
-        """The requests of a part that have a history."""
-        return self.events.requests(part).with_history()
+        """Those that have a history."""
+        return self.all_requests(part).with_history()
 
     def save(self, folder: Path) -> None:
         columns = ("user", "item", "time", "basket", "part")

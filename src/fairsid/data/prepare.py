@@ -1,7 +1,6 @@
 """From tables of ids to a split dataset."""
 
 from dataclasses import replace
-from hashlib import blake2b
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +8,18 @@ import pyarrow.compute as pc
 
 from fairsid.data.dataset import Dataset, DatasetFacts, content_hash
 from fairsid.data.events import DAY, Events, Part
+from fairsid.data.id_hashes import id_hashes
 from fairsid.data.reading.inputs import Inputs
 from fairsid.data.split import SplitSettings, split_events
 from fairsid.errors import InputError
+from fairsid.id_index import rows_in
 from fairsid.ragged import Array
 
 MIN_TRAINING_PAIRS = 50
 MIN_TRAINED_ITEMS = 3
 MIN_REQUESTS = 2
+# Baselines score every item for each user, so a larger catalogue gets a smaller sample.
+MIN_SAMPLE, MAX_SAMPLE, SCORED_PAIRS = 3000, 50_000, 2 * 10**9
 
 
 def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
@@ -26,12 +29,12 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
     """
     logs = [log for log in (inputs.events, inputs.impressions) if log is not None]
     user_ids = pc.unique(pa.chunked_array([c for log in logs for c in log["user_id"].chunks]))
-    user_hashes = _hashes(user_ids)
+    user_hashes = id_hashes(user_ids)
     user_ids, user_hashes = user_ids.take(np.argsort(user_hashes)), np.sort(user_hashes)
 
-    user = _indices(inputs.events["user_id"], user_ids)
+    user = rows_in(inputs.events["user_id"], user_ids)
     by_user = np.argsort(user, kind="stable")
-    item = _indices(inputs.events["item_id"], inputs.items["item_id"])[by_user]
+    item = rows_in(inputs.events["item_id"], inputs.items["item_id"])[by_user]
     time = inputs.events["time"].to_numpy()[by_user]
     events, windows = split_events(user[by_user], item, time, user_hashes, settings)
 
@@ -40,13 +43,13 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
     known = listed | (events[events.part != Part.TEST].item_counts(len(ids)) > 0)
     if shown is not None:
         viewer, shown_at = (
-            _indices(shown["user_id"], user_ids),
+            rows_in(shown["user_id"], user_ids),
             _as_coarse(shown["time"].to_numpy(), time),
         )
-        shown_item, shown_part = _indices(shown["item_id"], ids), windows.parts(viewer, shown_at)
+        shown_item, shown_part = rows_in(shown["item_id"], ids), windows.parts(viewer, shown_at)
         known[shown_item[shown_part != Part.TEST]] = True
     trained = events.training.item_counts(len(ids)) > 0
-    item_hashes = _hashes(ids)
+    item_hashes = id_hashes(ids)
     order = np.lexsort((item_hashes, ~trained, ~known))
     items, item_hashes = inputs.items.take(order), item_hashes[order]
     events = replace(events, item=np.argsort(order)[events.item])
@@ -58,7 +61,7 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
     hashes = {
         "events": fingerprint(events),
         "training_events": fingerprint(events.training),
-        "items": content_hash(item_hashes, _hashes(items["text"])),
+        "items": content_hash(item_hashes, id_hashes(items["text"])),
     }
     impressions, summary = None, inputs.summary
     if shown is not None:
@@ -73,7 +76,8 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
         _check_impressions(shown_part)
         contexts = {f"context:{name}": shown[name] for name in summary.contexts}
         impressions = pa.table(columns | contexts)
-        hashes["impressions"] = content_hash(*columns.values(), *map(_hashes, contexts.values()))
+        hashes["impressions"] = content_hash(*columns.values(), *map(id_hashes, contexts.values()))
+    sample = settings.max_users or min(MAX_SAMPLE, max(MIN_SAMPLE, SCORED_PAIRS // known.sum()))
     facts = DatasetFacts(
         split_method=settings.method,
         trained_items=int(trained.sum()),
@@ -83,6 +87,8 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
         hashes=hashes,
         outcomes=summary.outcomes,
         contexts=summary.contexts,
+        newest_time=int(time.max()),
+        sampled_users=sample,
     )
     return Dataset(items, listed[order], user_ids, events, impressions, facts)
 
@@ -93,15 +99,6 @@ def _as_coarse(shown_at: Array, event_times: Array) -> Array:
     if len(midnights) > 2:
         return shown_at
     return np.min([shown_at - (shown_at - midnight) % DAY for midnight in midnights], axis=0)
-
-
-def _hashes(texts: pa.Array | pa.ChunkedArray) -> Array:
-    digests = (blake2b(text.encode(), digest_size=8).digest() for text in texts.to_pylist())
-    return np.frombuffer(b"".join(digests), "<u8")
-
-
-def _indices(ids: pa.ChunkedArray, known: pa.Array | pa.ChunkedArray) -> Array:
-    return pc.index_in(ids, known).to_numpy().astype(np.int64)
 
 
 def _check_enough(events: Events, settings: SplitSettings) -> None:

@@ -26,6 +26,12 @@ class SplitSettings(Settings):
         ge=1,
         description="A time window ends once it holds this many targets. null: take the share.",
     )
+    max_users: int | None = Field(
+        None,
+        ge=2,
+        description="Most returning users that are scored in each held-out part. null: 50,000, or "
+        "fewer in a large catalogue.",
+    )
 
 
 @dataclass(frozen=True)

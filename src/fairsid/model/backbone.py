@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, pad, scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
+
+from fairsid.hardware import upload
 
 
 class ByteDropout(nn.Module):
@@ -56,7 +59,7 @@ class CausalTransformer(nn.Module):
 
     def __init__(self, width: int, layers: int, heads: int, dropout: float, span: int) -> None:
         super().__init__()
-        self.span = span
+        self.span, self.recomputes = span, False
         self.input_norm, self.output_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = ByteDropout(dropout)
         self.blocks = nn.ModuleList(Block(width, heads, dropout) for _ in range(layers))
@@ -66,12 +69,17 @@ class CausalTransformer(nn.Module):
         self.distance = nn.Buffer(distance, persistent=False)
         self.penalty = nn.Buffer(penalty, persistent=False)
 
-    def forward(self, inputs: Tensor, positions: Tensor, wanted: Tensor | None = None) -> Tensor:
-        """inputs: [length, width]. positions: [length], from 0 in each sequence, below `span`.
+    def recompute_activations(self) -> None:
+        self.recomputes = True
 
+    def forward(self, inputs: Tensor, positions: Tensor, wanted: Tensor | None = None) -> Tensor:
+        """inputs: [length, width].
+
+        positions: [length] on the CPU, from 0 in each sequence, below `span`.
         wanted: the rows whose states to return, by default all.
         """
         length, span = len(inputs), min(self.span, len(inputs))
+        positions = upload(positions, inputs.device)
         if spare := -length % span:
             inputs, positions = pad(inputs, (0, 0, 0, spare)), pad(positions, (0, spare))
         # A lone block has none before it.
@@ -80,6 +88,8 @@ class CausalTransformer(nn.Module):
         bias = torch.where(distance > positions.view(-1, 1, span, 1), -torch.inf, penalty)
         hidden = self.dropout(self.input_norm(inputs.view(-1, span, inputs.shape[1])))
         for depth, block in enumerate(self.blocks, 1):
-            hidden = block(hidden, bias, wanted if depth == len(self.blocks) else None)
+            given = hidden, bias, wanted if depth == len(self.blocks) else None
+            recomputed = self.recomputes and self.training
+            hidden = checkpoint(block, *given, use_reentrant=False) if recomputed else block(*given)
         states = self.output_norm(hidden)
         return states.flatten(0, 1)[:length] if wanted is None else states

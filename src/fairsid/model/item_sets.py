@@ -1,4 +1,4 @@
-"""A set of items for each request, whose weights can be summed under any node of the tree."""
+"""A set of items for each request, and the filters that are made of them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,16 +9,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from fairsid.ragged import Array
-from fairsid.tokenizer.tree import IdTree
+from fairsid.tokenizer.tree import IdTree, Level
 
 GROUP = 32
 
 
 class ItemSets:
-    """A node's items are a run in the tree's order, so a total is two binary searches.
-
-    An item may be in a set several times. Each time counts its weight, by default 1.
-    """
+    """An item may be in a set several times. Each time counts its weight, by default 1."""
 
     def __init__(
         self, tree: IdTree, rows: Array, items: Array, weights: Array | None = None
@@ -28,13 +25,10 @@ class ItemSets:
         weights = np.ones(len(rows), np.float32) if weights is None else weights
         self.weights = torch.from_numpy(weights).to(device)
 
-    def total(self, rows: Tensor, start: Tensor, size: Tensor | int) -> Tensor:
-        (keys, running), first = self._sorted, rows * len(self.tree.place) + start
-        low, high = (torch.searchsorted(keys, edge) for edge in (first, first + size))
-        return (running[high] - running[low]).float()
-
     def item_totals(self, rows: Tensor, items: Tensor) -> Tensor:
-        return self.total(rows, self.tree.place.index_select(0, items), 1)
+        (keys, totals), wanted = self._sorted, rows * len(self.tree.place) + items
+        found = torch.searchsorted(keys, wanted)
+        return totals.index_select(0, found) * (keys.index_select(0, found) == wanted)
 
     def member_totals(self, scratch: Tensor) -> Tensor:
         """`item_totals` of the sets' own members, with no sorting. scratch: [requests, items]."""
@@ -55,23 +49,53 @@ class ItemSets:
 
     @cached_property
     def _sorted(self) -> tuple[Tensor, Tensor]:
-        keys, order = (self.rows * len(self.tree.place) + self.tree.place[self.items]).sort()
-        return keys, pad(self.weights[order].cumsum(0, dtype=torch.float64), (1, 0))
+        """The distinct members and their totals, then a key that is past every other."""
+        keys, member = (self.rows * len(self.tree.place) + self.items).unique(return_inverse=True)
+        totals = self.weights.new_zeros(len(keys) + 1).index_add_(0, member, self.weights)
+        return torch.cat([keys, keys.new_full((1,), 2**62)]), totals
+
+
+class Shelf:
+    """The only items that some requests may get, counted under any node of the tree."""
+
+    def __init__(self, tree: IdTree, holds: Array) -> None:
+        self.holds, self.mask = holds, torch.from_numpy(holds).to(tree.order.device)
+        self._running = pad(self.mask[tree.order].cumsum(0, dtype=torch.int32), (1, 0))
+        self._child_offsets: dict[int, Tensor] = {}
+
+    def child_offsets(self, level: Level) -> Tensor:
+        """[parents, tokens] -inf for a node with none of the items, else 0."""
+        if id(level) not in self._child_offsets:
+            empty = self.count(level.start, level.size) == 0
+            self._child_offsets[id(level)] = torch.where(empty[level.children], -torch.inf, 0)
+        return self._child_offsets[id(level)]
+
+    def first(self, order: Array, count: int) -> Array:
+        """At least `count` of its items in this order, if it has so many. It looks no further."""
+        reach = 4 * count
+        while len(found := order[:reach][self.holds[order[:reach]]]) < count and reach < len(order):
+            reach *= 16
+        return found
+
+    def count(self, start: Tensor, size: Tensor) -> Tensor:
+        return self._running[start + size] - self._running[start]
+
+    @cached_property
+    def offsets(self) -> Tensor:
+        return torch.where(self.mask, 0, -torch.inf)
 
 
 @dataclass(frozen=True)
 class Filters:
     """Each request lists either the items that it excludes, or the only ones that it allows."""
 
-    listed: ItemSets  # With no item twice.
+    listed: ItemSets  # With no item twice, and none that is off the shelf.
     allows: Tensor  # [requests] bool
-
-    def admit_any(self, rows: Tensor, start: Tensor, size: Tensor | int) -> Tensor:
-        count = self.listed.total(rows, start, size)
-        return torch.where(self.allows[rows], count > 0, count < size)
+    shelf: Shelf | None
 
     def admit(self, rows: Tensor, items: Tensor) -> Tensor:
-        return (self.listed.item_totals(rows, items) > 0) == self.allows.index_select(0, rows)
+        admitted = (self.listed.item_totals(rows, items) > 0) == self.allows.index_select(0, rows)
+        return admitted & self.shelf.mask.index_select(0, items) if self.shelf else admitted
 
     def best(self, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """The admitted top k of [requests, items] scores, which are overwritten."""
@@ -79,6 +103,8 @@ class Filters:
         listed = torch.where(self.allows[rows], scores[rows, items], -torch.inf)
         scores.index_fill_(0, self.allows.nonzero()[:, 0], -torch.inf)
         scores[rows, items] = listed
+        if self.shelf:
+            scores += self.shelf.offsets
         if k > scores.shape[1]:
             scores = pad(scores, (0, k - scores.shape[1]), value=-torch.inf)
         best, found = _top_k(scores, k)

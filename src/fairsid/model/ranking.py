@@ -1,7 +1,7 @@
 """From histories to ranked lists: batching, filters and the fallback around the search."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -9,12 +9,14 @@ from torch import Tensor
 
 from fairsid.model.beam import beam_search
 from fairsid.model.exact import exact_batch_size, score_all, working_space
-from fairsid.model.item_sets import Filters, ItemSets
+from fairsid.model.item_sets import Filters, ItemSets, Shelf
 from fairsid.model.pairs import row_top_k
 from fairsid.model.scorer import Query, Scorer
 from fairsid.ragged import Array, Ragged
+from fairsid.tokenizer.tree import runs
 
-BEAMS_PER_BATCH = 8192
+BEAMS_PER_BATCH = 2**14
+NEAREST_TOPICS, NEAR_PER_SLOT = 4, 20
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,15 @@ class Restrictions:
 
     listed: Ragged
     allows: Array
+    shelf: Shelf | None = None  # For all of them.
+
+    @classmethod
+    def of_seen(cls, histories: Ragged, exclude: bool, shelf: Shelf | None = None) -> Self:
+        seen = Ragged(histories.values, histories.starts, histories.ends)
+        return cls(seen if exclude else seen.last(0), np.zeros(len(seen), bool), shelf)
 
     def __getitem__(self, rows: Array) -> "Restrictions":
-        return Restrictions(self.listed[rows], self.allows[rows])
+        return Restrictions(self.listed[rows], self.allows[rows], self.shelf)
 
 
 class Ranked(NamedTuple):
@@ -54,8 +62,7 @@ def rank(
     """With no restrictions given, seen items are excluded if the policy says so."""
     policy, ranked = scorer.policy, Ranked.empty(scorer, len(histories), k)
     if restrictions is None:
-        seen = histories if policy.exclude_seen else histories.last(0)
-        restrictions = Restrictions(seen, np.zeros(len(seen), bool))
+        restrictions = Restrictions.of_seen(histories, policy.exclude_seen)
     width, exact = max(k, policy.beam_width), scorer.exact
     depth = width if policy.reorder else k
     size = exact_batch_size(scorer) if exact else max(1, BEAMS_PER_BATCH // width)
@@ -72,11 +79,31 @@ def rank(
             scores, order = scores.topk(k)
             items, logits = items.gather(1, order), logits.take_along_dim(order[..., None], 1)
         ranked.fill(rows, tuple(tensor.cpu().numpy() for tensor in (items, scores, logits)))
-    for rows in batches(histories.lengths == 0, exact_batch_size(scorer)):
+    for rows in batches(histories.lengths == 0, size):
         items, scores = _best_sellers(scorer, restrictions[rows], k)
         found = items, scores, _logits(scorer, None, items, scores)
         ranked.fill(rows, tuple(tensor.cpu().numpy() for tensor in found))
     return ranked
+
+
+@torch.inference_mode()
+def similar_to(
+    scorer: Scorer, item: int, k: int, restrictions: Restrictions
+) -> tuple[Array, Array]:
+    """[1, k] items and scores: the mean of two cosines, of what was learnt and of the vectors."""
+    filters, (units, vectors) = _filters(scorer, restrictions), scorer.tables(1)
+    if not scorer.exact:  # First among the items of the nearest few topics.
+        level, count = scorer.model.tree.levels[0], min(NEAREST_TOPICS, len(scorer.topics))
+        topics = (scorer.topics @ vectors[item]).topk(count).indices
+        near = scorer.model.tree.order[runs(level.start[topics], level.size[topics])[1]]
+        near = near[filters.admit(torch.zeros_like(near), near)]
+        if len(near) >= NEAR_PER_SLOT * k:
+            scores, places = ((units[near] @ units[item] + vectors[near] @ vectors[item]) / 2).topk(
+                k
+            )
+            return near[places][None].cpu().numpy(), scores[None].cpu().numpy()
+    items, scores = filters.best(((units @ units[item] + vectors @ vectors[item]) / 2)[None], k)
+    return items.cpu().numpy(), scores.cpu().numpy()
 
 
 @torch.no_grad()
@@ -113,16 +140,26 @@ def _logits(scorer: Scorer, query: Query | None, items: Tensor, scores: Tensor) 
 
 def _filters(scorer: Scorer, restrictions: Restrictions) -> Filters:
     (rows, items), size = restrictions.listed.pairs(), len(scorer.units)
-    listed = ItemSets(scorer.model.tree, *np.divmod(np.unique(rows * size + items), size))
-    return Filters(listed, torch.from_numpy(restrictions.allows).to(scorer.model.device))
+    keys, shelf = rows * size + items, restrictions.shelf
+    keys = np.unique(keys[shelf.holds[items]] if shelf else keys)
+    listed = ItemSets(scorer.model.tree, *np.divmod(keys, size))
+    return Filters(listed, torch.from_numpy(restrictions.allows).to(scorer.model.device), shelf)
 
 
 def _best_sellers(scorer: Scorer, restrictions: Restrictions, k: int) -> tuple[Tensor, Tensor]:
-    requests, fallback = len(restrictions.allows), scorer.fallback
+    listed, allows, shelf = restrictions.listed, restrictions.allows, restrictions.shelf
+    order, standing = scorer.best_sellers
     # Exclusions can push a list only so far down; what is allowed may be anywhere.
-    depth = len(fallback) if restrictions.allows.any() else k + restrictions.listed.lengths.max()
-    best = scorer.best_sellers[: int(depth)]
-    rows = torch.arange(requests, device=best.device).repeat_interleave(len(best))
-    items = best.repeat(requests)
+    depth = k + int(listed.lengths.max())
+    best = shelf.first(order, depth) if shelf else order
+    candidates = [
+        np.unique(listed.row(row)) if allows[row] else best[: k + length]
+        for row, length in enumerate(listed.lengths)
+    ]
+    pairs = Ragged.from_lengths(np.concatenate(candidates), np.array(list(map(len, candidates))))
+    rows, items = (torch.from_numpy(array).to(scorer.model.device) for array in pairs.pairs())
     admitted = _filters(scorer, restrictions).admit(rows, items)
-    return row_top_k(fallback[items].masked_fill(~admitted, -torch.inf), rows, items, requests, k)
+    found, _ = row_top_k(
+        standing[items].masked_fill(~admitted, -torch.inf), rows, items, len(allows), k
+    )
+    return found, scorer.fallback[found].masked_fill(found < 0, -torch.inf)

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-import torch
 from torch import Tensor
 
-from fairsid.tensor_files import TensorRecord
+from fairsid.tensor_files import TensorRecord, known_rows
 
 
 @dataclass(frozen=True)
@@ -24,4 +23,4 @@ class RankingHead(TensorRecord):
 
     def for_items(self, known: Tensor) -> Self:
         """known: [items] each item's index in this head, or -1."""
-        return replace(self, items=torch.cat([self.items, 0 * self.items[:1]])[known])
+        return replace(self, items=known_rows(self.items, known))

@@ -1,26 +1,30 @@
 """An item's score for a request: a weighted sum of signals, less the frequency correction."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
 from fairsid.data.activity import Activity
+from fairsid.data.events import Requests
 from fairsid.model.frequency import Correction
 from fairsid.model.item_sets import ItemSets
 from fairsid.model.network import GenerativeModel
 from fairsid.model.pairs import pair_dots
 from fairsid.model.ranking_head import RankingHead
-from fairsid.ragged import Ragged
+from fairsid.ragged import Array, Ragged
 
 # In a user's profile, each item weighs this share of the one after it.
 PROFILE_DECAY = 0.7
 TOGETHER_REACH = 8  # The last items whose neighbours count.
 HEAD_SIGNALS = ("dense", "similar", "together", "own")
+ITEMS_PER_CHUNK, HISTORIES_PER_CHUNK = 2**15, 256
 
 
 class Weights(BaseModel, frozen=True):
@@ -81,6 +85,16 @@ class Query:
         return len(self.states)
 
 
+@dataclass(frozen=True)
+class Encoded(Ragged):
+    """Histories that the backbone has read, for a caller that ranks them more than once."""
+
+    states: Tensor  # [requests, width]
+
+    def __getitem__(self, rows: slice | Array) -> "Encoded":
+        return Encoded(self.values, self.starts[rows], self.ends[rows], self.states[rows])
+
+
 class Scorer:
     """A frozen model, with everything that does not depend on the request worked out once."""
 
@@ -92,18 +106,17 @@ class Scorer:
         activity: Activity,
         head: RankingHead | None = None,
     ) -> None:
-        self.model, self.policy, self.head = model, policy, head
-        if head:
-            self._item_terms = head.item_terms(model.items.vectors)
-        self.table = model.item_table()
-        self.units = normalize(self.table)
+        self.model, self.activity = model, activity
+        self.units = torch.empty_like(model.item_embeddings)
+        for items in torch.arange(len(self.units), device=model.device).split(ITEMS_PER_CHUNK):
+            self.units[items] = model.item_table(items)
+        self.norms = self.units.norm(dim=1, keepdim=True).clamp(min=1e-12)
+        self.units /= self.norms
         self.token_units = normalize(model.head.outputs, dim=-1)
-        self.exact = len(self.units) <= policy.exact_up_to
-        self._by_row = self.units, model.items.vectors
-        self._by_column = tuple(x.T.contiguous().T if self.exact else x for x in self._by_row)
+        self._by_row, small = (self.units, model.items.vectors), not model.is_large
+        self._by_column = tuple(x.T.contiguous().T if small else x for x in self._by_row)
         self.topics = normalize(model.tree.levels[0].total(model.items.vectors))
-        self._token_penalty = policy.correction.of_paths(model)
-        self._set_activity(activity)
+        self._set_policy(policy, head)
 
     def tables(self, requests: int) -> tuple[Tensor, ...]:
         """`units` and the items' vectors. A few requests read them twice as fast by column."""
@@ -115,7 +128,24 @@ class Scorer:
         other._set_activity(activity)
         return other
 
+    def under(self, policy: Policy, head: RankingHead | None = None) -> Self:
+        """This model, decoded another way."""
+        other = copy(self)
+        other._set_policy(policy, head)
+        return other
+
+    @torch.no_grad()
+    def _set_policy(self, policy: Policy, head: RankingHead | None) -> None:
+        self.policy, self.head = policy, head
+        self.exact = len(self.units) <= policy.exact_up_to
+        if head:
+            self._item_terms = head.item_terms(self.model.items.vectors)
+        self._token_penalty = policy.correction.of_paths(self.model)
+        self._set_activity(self.activity)
+
     def _set_activity(self, activity: Activity) -> None:
+        for name in ("child_priors", "best_sellers"):
+            vars(self).pop(name, None)
         self.activity, counts = activity, self.model.items.counts.float()
         recent = torch.tensor(activity.recent_counts, dtype=counts.dtype, device=counts.device)
         self.item_signals = {
@@ -135,33 +165,61 @@ class Scorer:
         # Normalised, or every probability would rise whenever more items are in fashion.
         priors = (policy.weights.total(self.item_signals) + absent).log_softmax(0)
         self.priors = priors - self.penalty
-        shifted = (self.priors - self.priors.max()).exp().clamp(min=1e-30)
-        self.node_priors = [
-            (level.total(shifted) / level.size).log() for level in self.model.tree.levels
-        ]
         # With no history: recent best sellers, smoothed by training events.
         demand = recent + (counts + 1) / (counts.max() + 2)
         self.fallback = (demand.log() + absent).log_softmax(0)
-        self.best_sellers = self.fallback.argsort(descending=True, stable=True)
+
+    @cached_property
+    def child_priors(self) -> list[Tensor]:
+        """For each level, [parents, tokens] the log of the mean prior of a node's items."""
+        shifted = (self.priors - self.priors.max()).exp().clamp(min=1e-30)
+        levels = self.model.tree.levels
+        return [(level.total(shifted) / level.size).log()[level.children] for level in levels]
+
+    @cached_property
+    def best_sellers(self) -> tuple[Array, Tensor]:
+        """The items in the fallback's order, and [items] a score for that order with no ties."""
+        order = self.fallback.argsort(descending=True, stable=True)
+        return order.cpu().numpy(), -order.argsort().float().masked_fill(
+            self.fallback.isinf(), torch.inf
+        )
+
+    def encode(self, requests: Requests) -> Requests:
+        """requests: all with a history."""
+        every = requests.histories
+        chunks = (
+            every[n : n + HISTORIES_PER_CHUNK] for n in range(0, len(every), HISTORIES_PER_CHUNK)
+        )
+        states = torch.cat([self._states(chunk) for chunk in chunks])
+        return replace(requests, histories=Encoded(every.values, every.starts, every.ends, states))
+
+    @torch.no_grad()
+    def _states(self, histories: Ragged) -> Tensor:
+        if isinstance(histories, Encoded):
+            return histories.states
+        window = histories.last(self.model.settings.history)
+        rows, places = window.places()
+        arrays = window.values[window.starts[rows] + places], window.lengths.cumsum() - 1
+        items, lasts = (torch.from_numpy(array).to(self.model.device) for array in arrays)
+        inputs = self.units.index_select(0, items).mul_(self.norms.index_select(0, items))
+        return self.model.backbone(inputs, torch.from_numpy(places), lasts)
 
     @torch.no_grad()
     def query(self, histories: Ragged) -> Query:
         model, device = self.model, self.model.device
         window = histories.last(model.settings.history)
         rows, places = window.places()
-        chosen, lengths, ends = window.pairs()[1], window.lengths, window.lengths.cumsum()
+        chosen, lengths = window.values[window.starts[rows] + places], window.lengths
         age = lengths[rows] - 1 - places
         decay = (PROFILE_DECAY**age).astype("float32")
-        items, positions, firsts, lasts, shares = (
-            torch.from_numpy(array).to(device)
-            for array in (chosen, places, ends - lengths, ends - 1, decay)
-        )
-        states = model.backbone(self.table.index_select(0, items), positions, lasts)
+        arrays = chosen, np.flatnonzero(places == 0), decay
+        items, firsts, shares = (torch.from_numpy(array).to(device) for array in arrays)
+        states = self._states(histories)
         profiles = embedding_bag(
             items, model.items.vectors, firsts, mode="sum", per_sample_weights=shares
         )
         latest = age < TOGETHER_REACH
-        owners, neighbours, weights = self.activity.neighbours.of(chosen[latest])
+        owners, neighbours, weights = self.activity.neighbours_of(chosen[latest])
         return Query(
             states,
             model.dense_queries(states),

@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairsid.errors import InputError
+from fairsid.model.ranking import Restrictions
+from fairsid.pipeline.output_files import write_tables
 from fairsid.progress import track
 from fairsid.ragged import Ragged
-from fairsid.serving.messages import Answer
+from fairsid.serving.messages import Answer, Request, parse
 from fairsid.serving.recommender import Recommender
 
-USERS_PER_CHUNK = 4096
+USERS_PER_CHUNK, ROWS_PER_CHUNK = 4096, 2**18
 SCHEMA = pa.schema(
     {
         "user_id": pa.string(),
@@ -28,27 +30,48 @@ SCHEMA = pa.schema(
 logger = logging.getLogger(__name__)
 
 
-def lists_for(recommender: Recommender, events: Path | None, k: int) -> Iterator[pa.Table]:
-    """For every stored user or, from a log, for its users with the histories that it gives."""
-    snapshot = recommender.snapshot
+def score_all_users(folder: Path, out: Path, k: int) -> None:
+    recommender = Recommender.load(folder)
+    out.parent.mkdir(exist_ok=True)
+    write_tables(lists_for(recommender, None, parse(Request, {"k": k})), out)
+    logger.info("Wrote version %d's lists to %s.", recommender.version, out)
+
+
+def lists_for(
+    recommender: Recommender, events: Path | None, request: Request
+) -> Iterator[pa.Table]:
+    """For every stored user or, from a log, for its users with the histories that it gives.
+
+    request: the length and the filters of every list.
+    """
+    snapshot, shelf = recommender.snapshot, recommender.catalogue.shelf_for_all(request)
+    if unknown := recommender.catalogue.unknown(request.exclude, request.allow):
+        logger.warning("Not in the catalogue: %s", ", ".join(unknown))
     user_ids, histories = (
         _read_histories(recommender, events) if events else (snapshot.user_ids, snapshot.histories)
     )
-    for start in track(range(0, len(user_ids), USERS_PER_CHUNK), "Recommending"):
-        items, scores, probabilities = recommender.lists(
-            histories[start : start + USERS_PER_CHUNK], k
-        )
+    size = min(USERS_PER_CHUNK, ROWS_PER_CHUNK // request.k)
+    for start in track(range(0, max(1, len(user_ids)), size), "Recommending"):
+        chunk = histories[start : start + size]
+        restrictions = Restrictions.of_seen(chunk, recommender.excludes_seen(request), shelf)
+        items, scores, probabilities = recommender.lists(chunk, request.k, restrictions)
         rows, places = found = np.nonzero(items >= 0)
         users, item_ids = user_ids.take(start + rows), snapshot.item_ids.take(items[found])
-        yield pa.table(
-            [users, places + 1, item_ids, scores[found], probabilities[found][:, 0]], schema=SCHEMA
-        )
+        columns = [users, places + 1, item_ids, scores[found], probabilities[found][:, 0]]
+        titles = [recommender.catalogue.items["title"].take(items[found])] * request.titles
+        yield pa.table(columns + titles, schema=_schema(request))
 
 
-def answer_rows(user_id: str | None, answer: Answer) -> pa.Table:
+def answer_rows(request: Request, answer: Answer) -> pa.Table:
     ranked = enumerate(answer.items, 1)
-    rows = [{"user_id": user_id, "rank": rank, **item.model_dump()} for rank, item in ranked]
-    return pa.Table.from_pylist(rows, SCHEMA)
+    rows = [
+        {"user_id": request.user_id, "rank": rank, **item.model_dump()} for rank, item in ranked
+    ]
+    return pa.Table.from_pylist(rows, _schema(request))
+
+
+def _schema(request: Request) -> pa.Schema:
+    return SCHEMA.append(pa.field("title", pa.string())) if request.titles else SCHEMA
 
 
 def _read_histories(recommender: Recommender, path: Path) -> tuple[pa.Array, Ragged]:

@@ -11,12 +11,14 @@ from scmrepo.exceptions import SCMError
 from scmrepo.git import Git
 
 from fairsid.data.checks import write_default_suites
+from fairsid.data.prepare import prepare
+from fairsid.data.reading.inputs import read_inputs
 from fairsid.data.sample import write_shop
 from fairsid.errors import InputError
 from fairsid.pipeline.code_hashes import PACKAGE
 from fairsid.pipeline.dvc import wire_up
-from fairsid.pipeline.params import PARAMS, read_params, write_params
-from fairsid.pipeline.sources import ROLES, check_sources, import_sources
+from fairsid.pipeline.params import PARAMS, read_params
+from fairsid.pipeline.sources import ROLES, require_a_log, source_of, staged_sources
 from fairsid.pipeline.workspace import Workspace
 
 # The wheel carries the checkout's own workspace files. An editable install finds them in place.
@@ -28,10 +30,20 @@ TEMPLATE_FILES = (
     ".dvc/config",
     ".dvc/.gitignore",
     "flows/training.py",
+    "flows/refresh.py",
+    "flows/scoring.py",
     "bentos/service.py",
     "bentos/bentofile.yaml",
 )
-NOT_FOR_GIT = ("/.fairsid", "/artifacts", "/bentos/built", "/data", "/registry", "/reports")
+NOT_FOR_GIT = (
+    "/.fairsid",
+    "/artifacts",
+    "/bentos/built",
+    "/data",
+    "/parent",
+    "/registry",
+    "/reports",
+)
 # Runs replace these, so nothing of the user's may be there.
 GENERATED = (
     "artifacts",
@@ -41,6 +53,9 @@ GENERATED = (
     "metrics.json",
     "code.json",
     "data.dvc",
+    "parent",
+    "parent.dvc",
+    "forgotten.txt",
     "dvc.lock",
 )
 
@@ -74,18 +89,26 @@ def create_workspace(folder: Path, overrides: Mapping[str, Any], *, sample: bool
         if sample:
             sources = {f"data.{role}": path for role, path in write_shop(draft / "data").items()}
         paths = {key: str(path) for key, path in sources.items()}
-        check_sources(Workspace(draft, read_params(draft, {**overrides, **paths})[0]))
+        _check_sources(Workspace(draft, read_params(draft, {**overrides, **paths})[0]))
 
         home = draft if sample else folder
         inside = {key: path for key, path in sources.items() if path.is_relative_to(home)}
         paths |= {key: str(path.relative_to(home)) for key, path in inside.items()}
-        write_params(draft, read_params(draft, {**overrides, **paths})[1])
+        (draft / PARAMS).write_text(read_params(draft, {**overrides, **paths})[1], "utf-8")
         _lay_down(draft, folder)
 
     workspace = Workspace.open(folder)
-    import_sources(workspace)
+    with staged_sources(workspace) as staged:
+        staged.commit()
     wire_up(workspace)
     _put_under_git(folder)
+
+
+def _check_sources(workspace: Workspace) -> None:
+    require_a_log(workspace)
+    events, items, impressions = (source_of(workspace, role) for role in ROLES)
+    inputs = read_inputs(events, items, impressions, workspace.settings.data)
+    prepare(inputs, workspace.settings.split)
 
 
 def _lay_down(draft: Path, folder: Path) -> None:

@@ -8,50 +8,93 @@ import sysconfig
 import time
 from pathlib import Path
 
-from fairsid.errors import FairsidError, InputError
+from ruamel.yaml import YAML, YAMLError
+
+from fairsid.errors import FairsidError, InputError, TransientError
 from fairsid.pipeline.code_hashes import stage_hashes
+from fairsid.pipeline.forgotten import FORGOTTEN, Forgotten
+from fairsid.pipeline.launch import launch, leads_its_machine
+from fairsid.pipeline.parent import Pin, write_pin
 from fairsid.pipeline.stages import run_stage
 from fairsid.pipeline.workspace import Workspace
+from fairsid.serving.store import replace_text
 
-# DVC hides a stage's exit status, so a stage leaves this file when the user's input is at fault.
-BAD_INPUT = "bad-input"
+# DVC hides a stage's exit status, so a stage that knows why it stopped says so in this file.
+STOPPED = "stopped.json"
+# A stage logs to stdout, among DVC's own lines. Its progress bars go straight to stderr.
+LOG_PREFIX = "  | "
 
 logger = logging.getLogger(__name__)
 
 
 def wire_up(workspace: Workspace) -> None:
     """Write what dvc.yaml needs to know of this installation: its command and its code."""
-    command = workspace.scratch / "bin" / "fairsid"
+    root, command = workspace.root, workspace.scratch / "bin" / "fairsid"
     command.parent.mkdir(parents=True, exist_ok=True)
     command.unlink(missing_ok=True)
     command.symlink_to(Path(sysconfig.get_path("scripts")) / "fairsid")
-    (workspace.root / "code.json").write_text(json.dumps(stage_hashes(), indent=2) + "\n")
-    if not (pointer := workspace.root / "data.dvc").exists():
-        pointer.write_text("outs:\n- path: data\n  hash: md5\n")
+    replace_text(root / "code.json", json.dumps(stage_hashes(), indent=2) + "\n")
+    if not (root / "parent").exists():
+        write_pin(workspace, Pin())
+    if not (root / FORGOTTEN).exists():
+        Forgotten(root).add([])
+    # DVC writes these in place, so a crash or a full disk can leave them cut short.
+    for tracked in ("data", "parent"):
+        if not _holds(pointer := root / f"{tracked}.dvc", f"path: {tracked}"):
+            replace_text(pointer, f"outs:\n- path: {tracked}\n  hash: md5\n")
+    if not _holds(root / "dvc.lock", "outs:"):
+        (root / "dvc.lock").unlink(missing_ok=True)
+    if (readers := root / ".dvc" / "tmp" / "rwlock").exists() and not readers.stat().st_size:
+        readers.unlink()
 
 
 def reproduce(workspace: Workspace, stage: str) -> None:
     """Bring a stage up to date. DVC runs as a subprocess, since its Python API does not lock."""
-    marker, start = workspace.scratch / BAD_INPUT, time.monotonic()
+    marker, start, ran = workspace.scratch / STOPPED, time.monotonic(), False
     marker.unlink(missing_ok=True)
     command = [sys.executable, "-P", "-m", "dvc", "repro", stage]
-    done = subprocess.run(command, cwd=workspace.root, stdout=subprocess.PIPE, text=True)
-    if done.returncode:
-        failure = InputError if marker.exists() else FairsidError
-        raise failure(
-            f"The {stage} stage stopped, for the reason above. The champion is unchanged."
+    with subprocess.Popen(command, cwd=workspace.root, stdout=subprocess.PIPE, text=True) as dvc:
+        for line in dvc.stdout or ():
+            ran |= line.startswith(f"Running stage '{stage}'")
+            if line.startswith(LOG_PREFIX):
+                logger.info("%s", line.removeprefix(LOG_PREFIX).rstrip())
+    if dvc.returncode:
+        ending = f"The {stage} stage stopped. The champion is unchanged."
+        if not (marker.exists() and marker.stat().st_size):
+            logger.warning("The %s stage crashed.", stage)
+            raise TransientError(ending)
+        status, reason = json.loads(marker.read_text())
+        raise (InputError if status == InputError.exit_status else FairsidError)(
+            f"{reason}\n{ending}"
         )
-    if f"Running stage '{stage}'" in done.stdout:
+    if ran:
         logger.info("%s: done in %.0f s", stage, time.monotonic() - start)
     else:
         logger.info("%s: up to date", stage)
 
 
-def run_for_dvc(folder: Path, stage: str) -> None:
+def run_for_dvc(folder: Path, stage: str) -> int:
     workspace = Workspace.open(folder)
+    if workspace.settings.launch.applies_to(stage):
+        return launch(
+            workspace.settings.launch, "fairsid", "stage", stage, "-C", str(workspace.root)
+        )
+    if not leads_its_machine():
+        logging.getLogger("fairsid").setLevel(logging.ERROR)
     try:
         run_stage(workspace, stage)
-    except InputError:
+    except (FairsidError, OSError) as error:
         workspace.scratch.mkdir(exist_ok=True)
-        (workspace.scratch / BAD_INPUT).touch()
+        reason = getattr(error, "exit_status", 1), str(error)
+        (workspace.scratch / STOPPED).write_text(json.dumps(reason))
         raise
+    return 0
+
+
+def _holds(path: Path, text: str) -> bool:
+    try:
+        return (
+            text in path.read_text() and path.read_text().endswith("\n") and bool(YAML().load(path))
+        )
+    except (OSError, YAMLError):
+        return False

@@ -15,10 +15,11 @@ from fairsid.pipeline.stages.validate import validate
 from fairsid.pipeline.workspace import Workspace
 from fairsid.serving.bundle import Bundle
 from fairsid.serving.recommender import Recommender
-from fairsid.serving.snapshot import Snapshot
-from fairsid.tokenizer.vectors import ItemVectors
 
-ONLY_IN_A_WORKSPACE = ("data.events", "data.items", "data.impressions", "gate.")
+ONLY_IN_A_WORKSPACE = (
+    *("data.events", "data.items", "data.impressions", "retrain.warm_start", "retrain.max_epochs"),
+    *("launch.", "intake.", "gate.", "registry.", "serve."),
+)
 
 
 def fit(
@@ -46,5 +47,4 @@ def fit(
         validate(inputs, workspace, workspace.output("validate"))
         for stage in STAGES[1:]:
             run_stage(workspace, stage)
-        snapshot = Snapshot.of(workspace.dataset, ItemVectors.load(workspace.vectors))
-        return Recommender(Bundle.load(workspace.bundle, workspace.device), snapshot)
+        return Recommender(Bundle.load(workspace.bundle, workspace.device), workspace.snapshot())

@@ -1,4 +1,4 @@
-"""One writer at a time in a workspace."""
+"""One run at a time in a workspace."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +10,8 @@ from fairsid.errors import FairsidError
 
 
 @contextmanager
-def locked(root: Path) -> Iterator[None]:
-    lock = FileLock(root / ".fairsid" / "lock", blocking=False)
+def locked(root: Path, wait: bool = False) -> Iterator[None]:
+    lock = FileLock(root / ".fairsid" / "lock", blocking=wait)
     try:
         lock.acquire()
     except Timeout:

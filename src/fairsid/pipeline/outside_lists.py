@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairsid.audit.evaluate import audit_lists
 from fairsid.audit.metrics import K
@@ -17,10 +16,12 @@ from fairsid.data.reading.plain import PlainTable
 from fairsid.data.reading.reading import start_reading
 from fairsid.data.reading.settings import DataSettings
 from fairsid.errors import InputError
+from fairsid.id_index import rows_in
 from fairsid.model.replay import replay
+from fairsid.pipeline.release import as_audited
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Array, Ragged
-from fairsid.serving.recommender import Recommender
+from fairsid.serving.bundle import BundleFacts
 
 logger = logging.getLogger(__name__)
 
@@ -42,20 +43,19 @@ def requests_to_answer(workspace: Workspace) -> pa.Table:
     )
 
 
-def audit_file(workspace: Workspace, recommender: Recommender, path: Path) -> ListAudit:
-    dataset, ours = _dataset(workspace), recommender.bundle.facts.data
-    if ours.hashes != dataset.facts.hashes or not recommender.snapshot.item_ids.equals(
-        dataset.items["item_id"].combine_chunks()
-    ):
+def audit_file(workspace: Workspace, version: int, path: Path) -> tuple[ListAudit, BundleFacts]:
+    dataset, facts = _dataset(workspace), BundleFacts.load(workspace.store.bundle(version))
+    if facts.data.hashes != dataset.facts.hashes or not workspace.vectors.exists():
         raise InputError(
-            f"Version {recommender.version} was not tested on the workspace's present data.\n"
+            f"Version {version} was not tested on the workspace's present data.\n"
             "Finish `fairsid run`, and add --model latest."
         )
     with start_reading(DataSettings()) as reading:
         lists = _read_lists(PlainTable(reading, "recommendations", path), dataset)
+    recommender = as_audited(workspace, version, workspace.snapshot())
     own = replay(recommender.scorer, dataset, dataset.requests(Part.TEST), K).items
-    rivals = {f"fairsid version {recommender.version}": own}
-    return audit_lists(lists, rivals, recommender.scorer, dataset, workspace.findings)
+    rivals = {f"fairsid version {version}": own}
+    return audit_lists(lists, rivals, recommender.scorer, dataset, workspace.findings), facts
 
 
 def _dataset(workspace: Workspace) -> Dataset:
@@ -79,7 +79,7 @@ def _read_lists(table: PlainTable, dataset: Dataset) -> Array:
         key, keys, key_of = table.need("request_id", *roles.USER.spellings), dataset.user_ids, users
     item = table.need("item_id", *roles.ITEM.spellings)
     owners, items = (
-        pc.index_in(table.text(column), known).fill_null(-1).to_numpy()
+        rows_in(table.text(column), known)
         for column, known in ((key, keys), (item, dataset.items["item_id"]))
     )
     for column, found, what in (

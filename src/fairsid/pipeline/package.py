@@ -10,11 +10,17 @@ from importlib.metadata import version as installed_version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from filelock import FileLock
+
 from fairsid.errors import FairsidError
 from fairsid.pipeline.code_hashes import PACKAGE
+from fairsid.pipeline.snapshots import outgoing_snapshot
 from fairsid.pipeline.workspace import Workspace
+from fairsid.registry.lock import writing
+from fairsid.serving.bundle import BundleFacts
 from fairsid.serving.manifest import checksum
-from fairsid.serving.store import Store
+from fairsid.serving.settings import SETTINGS_FILE
+from fairsid.serving.store import PARTIAL, Store, copy_of, replace_text
 
 SERVICE_FILES = ("service.py", "bentofile.yaml")
 # fairsid travels as source, since its wheel would install the whole training stack.
@@ -23,39 +29,62 @@ SERVING_LIBRARIES = ("bentoml", "numpy", "pyarrow", "pydantic", "rich", "safeten
 logger = logging.getLogger(__name__)
 
 
-def package(workspace: Workspace, version: int) -> str:
-    """The tag of a Bento with this version and the current snapshot. It is built if missing."""
+def package(workspace: Workspace) -> str:
+    """The tag of a Bento with the champion and the current snapshot. It is built if missing."""
     home = workspace.root / "bentos" / "built"
-    with TemporaryDirectory() as scratch:
-        staging = Path(scratch)
-        _stage(workspace, version, staging)
+    # Not in the workspace's scratch folder: BentoML builds from no path with a hidden part.
+    with FileLock(workspace.scratch / "packaging.lock"), TemporaryDirectory() as scratch:
+        version = _stage(workspace, staging := Path(scratch))
         files = sorted(path for path in staging.rglob("*") if path.is_file())
         label = f"v{version}-{sha256(''.join(map(checksum, files)).encode()).hexdigest()[:8]}"
         if not any(home.glob(f"bentos/*/{label}")):
-            command = [sys.executable, "-B", "-m", "bentoml", "build", "--version", label]
-            environment = os.environ | {"BENTOML_HOME": str(home)}
-            done = subprocess.run(
-                command, cwd=staging, env=environment, capture_output=True, text=True
-            )
-            if done.returncode:
-                raise FairsidError(f"The Bento could not be built:\n{done.stdout}{done.stderr}")
-    built = next(home.glob(f"bentos/*/{label}"))
-    (built.parent / "latest").write_text(label)  # Also when an older version is promoted again.
+            _build(staging, label, home)
+        built = next(home.glob(f"bentos/*/{label}"))
+        replace_text(built.parent / "latest", label)
+        remove_bentos(workspace, [version], but=built)
     tag = f"{built.parent.name}:{label}"
     logger.info("package: %s is in bentos/built", tag)
     return tag
 
 
-def _stage(workspace: Workspace, version: int, staging: Path) -> None:
+def remove_bentos(workspace: Workspace, versions: list[int], but: Path | None = None) -> None:
+    for version in versions:
+        for bento in set(workspace.root.glob(f"bentos/built/bentos/*/v{version}-*")) - {but}:
+            shutil.rmtree(bento)
+
+
+def _build(source: Path, label: str, home: Path) -> None:
+    """Aside, since BentoML copies a Bento into its store file by file."""
+    for leftover in home.glob(f"{PARTIAL}*"):
+        shutil.rmtree(leftover)
+    home.mkdir(exist_ok=True)
+    with TemporaryDirectory(prefix=PARTIAL, dir=home) as aside:
+        command = [sys.executable, "-B", "-m", "bentoml", "build", "--version", label]
+        environment = os.environ | {"BENTOML_HOME": aside}
+        done = subprocess.run(command, cwd=source, env=environment, capture_output=True, text=True)
+        if done.returncode:
+            raise FairsidError(f"The Bento could not be built:\n{done.stdout}{done.stderr}")
+        built = next(Path(aside).glob(f"bentos/*/{label}"))
+        (target := home / built.relative_to(aside)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(built, target)
+
+
+def _stage(workspace: Workspace, staging: Path) -> int:
+    ignored, store = shutil.ignore_patterns("__pycache__", "template"), Store(staging)
+    shutil.copytree(PACKAGE, staging / "fairsid", ignore=ignored)
     for name in SERVICE_FILES:
         shutil.copyfile(workspace.root / "bentos" / name, staging / name)
-    shutil.copytree(
-        PACKAGE, staging / "fairsid", ignore=shutil.ignore_patterns("__pycache__", "template")
-    )
-    # Without its local part (+cpu), a version can be installed on any platform.
-    pins = (f"{name}=={installed_version(name).split('+')[0]}\n" for name in SERVING_LIBRARIES)
-    (staging / "requirements.txt").write_text("".join(pins))
-    store = Store(staging)
-    store.add_bundle(version, workspace.store.bundle(version))
-    store.set_snapshot(lambda folder: shutil.copytree(workspace.store.snapshot(), folder))
+    (staging / SETTINGS_FILE).write_text(workspace.serve_settings.model_dump_json(indent=2))
+    with writing(workspace.store):
+        version = workspace.store.resolve("champion")
+        store.write_bundle(version, copy_of(workspace.store.bundle(version)))
+        store.set_current("snapshot", outgoing_snapshot(workspace))
+        if amendments := workspace.store.current("amendment"):
+            store.set_current("amendment", copy_of(amendments))
     store.set_champion(version)
+    backbone = BundleFacts.load(store.bundle(version)).settings["model"].get("backbone")
+    libraries = (*SERVING_LIBRARIES, "transformers") if backbone else SERVING_LIBRARIES
+    # Without its local part (+cpu), a version can be installed on any platform.
+    pins = (f"{name}=={installed_version(name).split('+')[0]}\n" for name in libraries)
+    (staging / "requirements.txt").write_text("".join(pins))
+    return version

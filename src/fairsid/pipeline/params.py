@@ -42,9 +42,3 @@ def read_params(folder: Path, overrides: Mapping[str, Any]) -> tuple[PipelineSet
     text = StringIO()
     yaml.dump(values, text)
     return settings, text.getvalue()
-
-
-def write_params(folder: Path, text: str) -> None:
-    partial = folder / f".{PARAMS}.partial"
-    partial.write_text(text, "utf-8")
-    partial.replace(folder / PARAMS)

@@ -1,45 +1,88 @@
-"""What follows the stages: register, refresh the snapshot, gate and promote."""
+"""What follows the stages: register, gate and promote."""
+
+import logging
+from contextlib import suppress
+
+from pydantic import BaseModel
+from scmrepo.exceptions import SCMError
+from scmrepo.git import Git
 
 from fairsid.audit.gate import judge
 from fairsid.audit.results import Verdict
+from fairsid.pipeline.code_hashes import stage_hashes
 from fairsid.pipeline.settings import flatten
 from fairsid.pipeline.workspace import Workspace
-from fairsid.registry.registry import Registry
-from fairsid.serving.bundle import BundleFacts
+from fairsid.registry.registry import open_registry
+from fairsid.serving.bundle import Bundle, BundleFacts
+from fairsid.serving.manifest import is_sound
 from fairsid.serving.recommender import Recommender
 from fairsid.serving.snapshot import Snapshot
-from fairsid.tokenizer.vectors import ItemVectors
+
+logger = logging.getLogger(__name__)
 
 
-def refresh_snapshot(workspace: Workspace) -> None:
-    snapshot = Snapshot.of(workspace.dataset, ItemVectors.load(workspace.vectors))
-    workspace.store.set_snapshot(snapshot.save)
+class Outcome(BaseModel):
+    version: int
+    verdict: Verdict
+    promoted: bool  # Whether it is the champion now.
+    summary: str
 
 
 def register(workspace: Workspace) -> int:
-    parameters = flatten(BundleFacts.load(workspace.bundle).settings)
-    return Registry(workspace.store).register(workspace.bundle, parameters)
+    facts = BundleFacts.load(workspace.bundle)
+    parameters = flatten(facts.settings) | flatten({"hashes": facts.data.hashes})
+    origin = {"fairsid": facts.fairsid_version} | flatten({"code": stage_hashes()})
+    with suppress(SCMError, KeyError), Git(str(workspace.root)) as git:  # Either: no commit yet.
+        origin["commit"] = git.get_rev()
+    if facts.lineage and (reasons := facts.lineage.reasons_to_refit):
+        logger.warning(
+            "Fit the tokenizer afresh with `fairsid run --cold`: %s.", "; ".join(reasons)
+        )
+    with open_registry(workspace.store, workspace.settings.registry) as registry:
+        return registry.register(workspace.bundle, parameters, origin)
+
+
+def as_audited(workspace: Workspace, version: int, snapshot: Snapshot) -> Recommender:
+    bundle = Bundle.load(workspace.store.bundle(version), workspace.device)
+    return Recommender(bundle.as_audited(), snapshot, version)
 
 
 def gate(workspace: Workspace, version: int) -> Verdict:
-    """Judge a version on the current snapshot. The champion is not judged again."""
-    store, registry = workspace.store, Registry(workspace.store)
-    champion = store.champion()
+    """Judge a version on this run's test window. The champion is not judged again."""
+    with open_registry(workspace.store, workspace.settings.registry):
+        champion = workspace.store.champion()
     if version == champion:
-        return Verdict(approved=True, reasons=["It is the champion already."])
-    if registry.describe(version).withdrawn:
-        return Verdict(approved=False, reasons=["It was the champion, and was replaced by hand."])
-
-    ours = Recommender.load(workspace.root, version, workspace.settings.device)
-    theirs = (
-        None
-        if champion is None
-        else Recommender.load(workspace.root, champion, workspace.settings.device)
-    )
+        return Verdict(approved=True, reasons=["It is the champion already."], rival=champion)
+    snapshot = workspace.snapshot()
+    sound = champion is not None and is_sound(workspace.store.bundle(champion))
+    theirs = as_audited(workspace, champion, snapshot) if champion and sound else None
+    ours = as_audited(workspace, version, snapshot)
     verdict = judge(ours, theirs, workspace.dataset, workspace.settings.gate)
-    registry.record_verdict(version, verdict)
+    if champion and not sound:
+        verdict.rival = champion
+        verdict.reasons.append(f"Not compared with the champion: version {champion} is unreadable.")
+    with open_registry(workspace.store, workspace.settings.registry) as registry:
+        registry.record_verdict(version, verdict)
     return verdict
 
 
-def promote(workspace: Workspace, version: int) -> None:
-    Registry(workspace.store).promote(version)
+def promote(workspace: Workspace, version: int, verdict: Verdict) -> Outcome:
+    """Unless the gate or a person stands against it."""
+    with open_registry(workspace.store, workspace.settings.registry) as registry:
+        champion, pause = workspace.store.champion(), registry.log.pause
+        waits = {
+            "a person has replaced it before": version in registry.log.withdrawn,
+            "a rollback has paused promotion until `fairsid models resume`": pause is not None,
+            "the champion changed while it was judged": champion != verdict.rival,
+            "gate.approval asks for a person's": workspace.settings.gate.approval,
+        }
+        hold = next((reason for reason, holds in waits.items() if holds), None)
+        if verdict.approved and not hold:
+            registry.promote(version, "The gate approved it.", automatic=True)
+        promoted = workspace.store.champion() == version
+    summary = "is the champion" if promoted else "was rejected"
+    if verdict.approved and not promoted:
+        summary = f"passed the gate, and is held: {hold}"
+    summary = f"Version {version} {summary}."
+    logger.info("%s", summary)
+    return Outcome(version=version, verdict=verdict, promoted=promoted, summary=summary)

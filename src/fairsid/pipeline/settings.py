@@ -9,6 +9,10 @@ from fairsid.data.reading.settings import DataSettings
 from fairsid.data.split import SplitSettings
 from fairsid.hardware import DeviceName
 from fairsid.model.network import ModelSettings
+from fairsid.pipeline.intake import IntakeSettings
+from fairsid.pipeline.launch import LaunchSettings
+from fairsid.registry.settings import RegistrySettings
+from fairsid.serving.settings import ServeSettings
 from fairsid.settings import Settings
 from fairsid.tokenizer.fitting import TokenizeSettings
 from fairsid.tokenizer.rebalance import RebalanceSettings
@@ -18,6 +22,7 @@ from fairsid.training.debias import DebiasSettings
 from fairsid.training.loop import TrainSettings
 from fairsid.training.stages import FinetuneSettings
 from fairsid.training.tuning import RecommendSettings
+from fairsid.training.warm import RetrainSettings
 
 
 class PipelineSettings(Settings):
@@ -34,7 +39,16 @@ class PipelineSettings(Settings):
     debias: DebiasSettings = DebiasSettings()
     recommend: RecommendSettings = RecommendSettings()
     calibrate: CalibrateSettings = CalibrateSettings()
+    retrain: RetrainSettings = RetrainSettings()
+    launch: LaunchSettings = LaunchSettings()
+    intake: IntakeSettings = IntakeSettings()
     gate: GateSettings = GateSettings()
+    registry: RegistrySettings = RegistrySettings()
+    serve: ServeSettings = ServeSettings()
+
+    def of_the_model(self) -> dict[str, Any]:
+        """All but those that say how it is run, judged, kept and served."""
+        return self.model_dump(exclude={"launch", "intake", "gate", "registry", "serve"})
 
     @model_validator(mode="after")
     def _every_setting_has_an_effect(self) -> Self:
@@ -51,7 +65,14 @@ class PipelineSettings(Settings):
         method = self.tokenize.method
         no_split = self.rebalance.share == 0 and "rebalance.share is 0"
         no_epochs = self.finetune.max_epochs == 0 and "finetune.max_epochs is 0"
+        language_model = bool(self.model.backbone) and "model.backbone is a language model"
+        cold = not self.retrain.warm_start and "retrain.warm_start is false"
         overruled = {
+            "model.lora_rank": not language_model and "model.backbone is null",
+            "model.layers": language_model,
+            "model.heads": language_model,
+            "model.dropout": language_model,
+            "retrain.max_epochs": cold,
             "split.targets": self.split.method != "time" and "split.method is not time",
             "split.share": self.split.method == "leave_last_out" and "the split is leave_last_out",
             "debias.budget": self.debias.strength is not None and "debias.strength is fixed",

@@ -1,75 +1,178 @@
 """The configured input files, and their copies in `data/`, which DVC tracks and stages read."""
 
+import logging
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from fairsid.data.prepare import prepare
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
 from fairsid.data.reading.inputs import Inputs, read_inputs
+from fairsid.data.reading.parts import files_matching, partition_folders
+from fairsid.data.reading.redact import copy_without
 from fairsid.errors import InputError
+from fairsid.pipeline.forgotten import Forgotten
 from fairsid.pipeline.workspace import Workspace
+from fairsid.serving.amendments import Amendments, stack
 
 ROLES = ("events", "items", "impressions")
+LOGS = ("events", "impressions")
+ADDED = "added-items.parquet"
+
+logger = logging.getLogger(__name__)
 
 
-def check_sources(workspace: Workspace) -> None:
-    """Read and split the sources, so that a bad file is refused before anything is touched."""
+@dataclass(frozen=True)
+class Copies:
+    """A folder of copies. A source that lies in `data/` needs none."""
+
+    workspace: Workspace
+    folder: Path
+
+    def path(self, role: str) -> Path | None:
+        """What is read for this role."""
+        if (source := source_of(self.workspace, role)) is None:
+            return None
+        if (redacted := self._home(role, "redacted") / f"{role}.parquet").exists():
+            return redacted
+        if (parts := self._home(role, "parts")).exists():
+            return parts / "**" / "*"
+        return source if is_tracked(self.workspace, source) else self._home(role) / source.name
+
+    def copy_in(self, role: str) -> None:
+        source = source_of(self.workspace, role)
+        if source is None:
+            return
+        if not (parts := files_matching(source)) and not source.exists():
+            raise InputError(f"The {role} file {source} does not exist. Check the path.")
+        if is_tracked(self.workspace, source):
+            return
+        home = self._home(role, "parts")
+        targets = {
+            part: home.joinpath(f"{number:06d}", *partition_folders(source, part), part.name)
+            for number, part in enumerate(parts)
+        }
+        for original, target in (targets or {source: self._home(role) / source.name}).items():
+            target.parent.mkdir(parents=True)
+            if original.is_dir():
+                shutil.copytree(original, target, copy_function=shutil.copyfile)
+            else:
+                shutil.copyfile(original, target)
+
+    def redact(self, forgotten: Forgotten) -> None:
+        """Replace each log that holds a forgotten user by a copy that does not."""
+        for role in LOGS if forgotten.hashes else ():
+            path = self.path(role)
+            if path is None or not path.is_relative_to(self.folder) or not _exists(path):
+                continue
+            home = self._home(role, "redacted")
+            partial, settings = home / "partial", self.workspace.settings.data
+            if rows := copy_without(path, role, settings, forgotten.among, partial):
+                logger.info("Left out %d rows of forgotten users from the %s.", rows, role)
+                partial.replace(home / f"{role}.parquet")
+            for plain in (self._home(role), self._home(role, "parts")) if home.exists() else ():
+                shutil.rmtree(plain, ignore_errors=True)
+
+    def read(self) -> Inputs:
+        paths, settings = {role: self.path(role) for role in ROLES}, self.workspace.settings.data
+        for role, path in paths.items():
+            if path and not _exists(path):
+                raise InputError(
+                    f"data/ holds no copy of data.{role}. `fairsid run` makes one; "
+                    "in a clone, `dvc pull` fetches it."
+                )
+        forgotten = Forgotten(self.workspace.root)
+        with TemporaryDirectory() as scratch:
+            for role in LOGS if forgotten.hashes else ():
+                path, kept = paths[role], Path(scratch) / f"{role}.parquet"
+                # The user's own file is never changed, so it is redacted at each reading.
+                own = path is not None and not path.is_relative_to(self.folder)
+                if path and own and copy_without(path, role, settings, forgotten.among, kept):
+                    paths[role] = kept
+            inputs = read_inputs(paths["events"], paths["items"], paths["impressions"], settings)
+        added = self.folder / ADDED
+        return _described(inputs, pq.read_table(added)) if added.exists() else inputs
+
+    def _home(self, role: str, kind: str = "") -> Path:
+        # Named by the setting, so that a changed setting never finds the old file's copy.
+        origin = sha256(getattr(self.workspace.settings.data, role).encode()).hexdigest()[:8]
+        return self.folder / "-".join(filter(None, (role, origin, kind)))
+
+
+class Staged(Copies):
+    """Copies that are checked before they replace the earlier ones."""
+
+    def read(self) -> Inputs:
+        """Items added by hand become an input too, once a log names them."""
+        inputs = super().read()
+        added = Amendments.load(self.workspace.store.current("amendment")).added
+        logged = pc.is_in(added["item_id"], inputs.items["item_id"])
+        added = added.filter(pc.and_not(logged, pc.is_in(added["item_id"], inputs.listed_ids)))
+        if not len(added):
+            return inputs
+        pq.write_table(added, self.folder / ADDED)
+        return _described(inputs, added)
+
+    def commit(self) -> None:
+        imports = tracked_copies(self.workspace).folder
+        shutil.rmtree(imports, ignore_errors=True)
+        if any(self.folder.iterdir()):
+            imports.parent.mkdir(exist_ok=True)
+            shutil.move(self.folder, imports)
+
+
+@contextmanager
+def staged_sources(workspace: Workspace) -> Iterator[Staged]:
+    require_a_log(workspace)
+    staged = Staged(workspace, workspace.scratch / "imported")
+    shutil.rmtree(staged.folder, ignore_errors=True)
+    staged.folder.mkdir(parents=True)
+    try:
+        for role in ROLES:
+            staged.copy_in(role)
+        staged.redact(Forgotten(workspace.root))
+        yield staged
+    finally:
+        shutil.rmtree(staged.folder, ignore_errors=True)
+
+
+def tracked_copies(workspace: Workspace) -> Copies:
+    return Copies(workspace, workspace.root / "data" / "imported")
+
+
+def require_a_log(workspace: Workspace) -> None:
     if not (workspace.settings.data.events or workspace.settings.data.impressions):
         raise InputError("There is no event log. Name one with --events, or in data.events.")
-    events, items, impressions = (_source(workspace, role) for role in ROLES)
-    inputs = read_inputs(events, items, impressions, workspace.settings.data)
-    prepare(inputs, workspace.settings.split)
 
 
-def import_sources(workspace: Workspace) -> None:
-    """Copy in the sources that lie outside `data/`, in place of the earlier copies."""
-    staging = workspace.scratch / "imported"
-    shutil.rmtree(staging, ignore_errors=True)
-    for role in ROLES:
-        source, copy = _source(workspace, role), _tracked(workspace, role)
-        if source and copy and copy != source:
-            staged = staging / copy.relative_to(_imports(workspace))
-            staged.parent.mkdir(parents=True)
-            if source.is_dir():
-                shutil.copytree(source, staged, copy_function=shutil.copyfile)
-            else:
-                shutil.copyfile(source, staged)
-    shutil.rmtree(_imports(workspace), ignore_errors=True)
-    if staging.exists():
-        _imports(workspace).parent.mkdir(exist_ok=True)
-        shutil.move(staging, _imports(workspace))
-
-
-def read_tracked(workspace: Workspace) -> Inputs:
-    events, items, impressions = paths = [_tracked(workspace, role) for role in ROLES]
-    for role, path in zip(ROLES, paths, strict=True):
-        if path and not path.exists():
-            raise InputError(
-                f"data/ holds no copy of data.{role}. `fairsid run` makes one; "
-                "in a clone, `dvc pull` fetches it."
-            )
-    return read_inputs(events, items, impressions, workspace.settings.data)
-
-
-def _source(workspace: Workspace, role: str) -> Path | None:
+def source_of(workspace: Workspace, role: str) -> Path | None:
     configured = getattr(workspace.settings.data, role)
     if not configured:
         return None
     source = Path(os.path.normpath(workspace.root / Path(configured).expanduser()))
-    if source.is_relative_to(_imports(workspace)) or workspace.root.is_relative_to(source):
+    imports = tracked_copies(workspace).folder
+    if source.is_relative_to(imports) or workspace.root.is_relative_to(source):
         raise InputError(f"data.{role} is {source}, which each run rewrites. Name the original.")
     return source
 
 
-def _imports(workspace: Workspace) -> Path:
-    return workspace.root / "data" / "imported"
+def is_tracked(workspace: Workspace, source: Path) -> bool:
+    return source.is_relative_to(workspace.root / "data")
 
 
-def _tracked(workspace: Workspace, role: str) -> Path | None:
-    source = _source(workspace, role)
-    if source is None or source.is_relative_to(workspace.root / "data"):
-        return source
-    # Named by the setting, so that a changed setting never finds the old file's copy.
-    origin = sha256(getattr(workspace.settings.data, role).encode()).hexdigest()[:8]
-    return _imports(workspace) / f"{role}-{origin}" / source.name
+def _exists(path: Path) -> bool:
+    return path.exists() or bool(files_matching(path))
+
+
+def _described(inputs: Inputs, added: pa.Table) -> Inputs:
+    others = inputs.items.filter(pc.invert(pc.is_in(inputs.items["item_id"], added["item_id"])))
+    if "vector" in added.column_names and "vector" not in others.column_names:
+        added = added.drop_columns("vector")
+    return replace(inputs, items=stack(others, added).sort_by("item_id"))

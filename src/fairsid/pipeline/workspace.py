@@ -12,7 +12,10 @@ from fairsid.data.findings import DataFindings
 from fairsid.hardware import pick_device
 from fairsid.pipeline.params import read_params
 from fairsid.pipeline.settings import PipelineSettings
+from fairsid.serving.settings import ServeSettings
+from fairsid.serving.snapshot import Snapshot
 from fairsid.serving.store import Store
+from fairsid.tokenizer.vectors import ItemVectors
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,17 @@ class Workspace:
         return Store(self.root)
 
     @property
+    def serve_settings(self) -> ServeSettings:
+        return self.settings.serve.relative_to(self.root)
+
+    @property
     def scratch(self) -> Path:
         """Caches, the lock and Prefect's database. Safe to delete between runs."""
         return self.root / ".fairsid"
+
+    @property
+    def text_cache(self) -> Path:
+        return self.scratch / "text-vectors"
 
     @property
     def expectations(self) -> Path:
@@ -62,6 +73,10 @@ class Workspace:
     @property
     def vectors(self) -> Path:
         return self.output("embed") / "vectors.safetensors"
+
+    def snapshot(self) -> Snapshot:
+        """Of the stages' outputs, which the served one may lag behind."""
+        return Snapshot.of(self.dataset, ItemVectors.load(self.vectors))
 
     @property
     def bundle(self) -> Path:

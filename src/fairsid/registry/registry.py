@@ -1,20 +1,30 @@
-"""Model versions in MLflow. The bundles and the champion's pointer are in the store."""
+"""Model versions and their promotion.
 
-import logging
+A change counts once it is in the log. The champion's pointer, the alias and the bundles then
+follow it, and are brought up to it on every opening, so a crash in between loses nothing.
+"""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
-from mlflow.entities.model_registry import ModelVersion
+import psutil
 from pydantic import BaseModel
-from sqlalchemy import URL
 
 from fairsid.audit.results import Audit, Verdict
-from fairsid.serving.manifest import digest, verify
-from fairsid.serving.store import Store
+from fairsid.errors import FairsidError, InputError
+from fairsid.registry.lock import writing
+from fairsid.registry.log import Action, Change
+from fairsid.registry.records import Records, open_records
+from fairsid.registry.settings import RegistrySettings
+from fairsid.serving.manifest import MANIFEST, digest, verify
+from fairsid.serving.store import Store, copy_of
 
-NAME = "fairsid"
+MAX_REASON = 500
 
 
 class Version(BaseModel):
@@ -24,69 +34,143 @@ class Version(BaseModel):
     created: datetime
     verdict: Verdict | None
     metrics: dict[str, float]
+    origin: dict[str, str]  # Who registered it, with which code, and its digest.
+
+
+@contextmanager
+def open_registry(store: Store, settings: RegistrySettings) -> Iterator["Registry"]:
+    """No one else writes to this store meanwhile."""
+    with writing(store), open_records(store.folder, settings) as records:
+        yield Registry(store, records)
 
 
 class Registry:
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        store.folder.mkdir(exist_ok=True)
-        for library in ("mlflow", "alembic"):
-            logging.getLogger(library).setLevel(logging.WARNING)
-        database = URL.create("sqlite", database=str(store.folder.resolve() / "mlflow.db"))
-        self.client = MlflowClient(database.render_as_string(), database.render_as_string())
+    def __init__(self, store: Store, records: Records) -> None:
+        self.store, self.records = store, records
+        self._settle()
 
-    def register(self, bundle: Path, parameters: dict[str, object]) -> int:
+    def register(self, bundle: Path, parameters: dict[str, object], origin: dict[str, str]) -> int:
         """A bundle that is already registered keeps its version."""
         verify(bundle)
-        known = self.client.search_model_versions(
-            f"name='{NAME}' and tag.digest='{digest(bundle)}'"
+        tags = origin | {"digest": digest(bundle), "by": _actor()}
+        same = (n for n, its in self._versions.items() if its.tags["digest"] == tags["digest"])
+        version = next(same, None) or self.records.create(
+            bundle, Audit.load(bundle).metrics(), parameters, tags
         )
-        version = int((known[0] if known else self._create_version(bundle, parameters)).version)
-        self.store.add_bundle(version, bundle)
+        self.store.write_bundle(version, copy_of(bundle))
+        self._settle()
         return version
 
     def record_verdict(self, version: int, verdict: Verdict) -> None:
-        self.client.set_model_version_tag(NAME, str(version), "verdict", verdict.model_dump_json())
-
-    def promote(self, version: int) -> None:
-        verify(self.store.bundle(version))
-        self.store.set_champion(version)
-        self.client.set_registered_model_alias(NAME, "champion", str(version))
-
-    def overrule(self, version: int) -> None:
-        """Promote by hand. The flow will not bring back the champion that this displaces."""
-        for number, withdrawn in ((self.store.champion(), True), (version, False)):
-            if number is not None:
-                self.client.set_model_version_tag(NAME, str(number), "withdrawn", str(withdrawn))
-        self.promote(version)
+        self.records.tag(version, "verdict", verdict.model_dump_json())
+        self._settle()
 
     def describe(self, version: int) -> Version:
-        record = self.client.get_model_version(NAME, str(version))
+        record = self._versions[version]
         verdict = record.tags.get("verdict")
         return Version(
             version=version,
             champion=version == self.store.champion(),
-            withdrawn=record.tags.get("withdrawn") == "True",
+            withdrawn=version in self.log.withdrawn,
             created=datetime.fromtimestamp(record.creation_timestamp // 1000, UTC),
             verdict=Verdict.model_validate_json(verdict) if verdict else None,
-            metrics=Audit.load(self.store.bundle(version)).metrics(),
+            metrics=self.records.metrics(record),
+            origin={key: value for key, value in record.tags.items() if key != "verdict"},
         )
 
-    def _create_version(self, bundle: Path, parameters: dict[str, object]) -> ModelVersion:
-        client = self.client
-        if not client.search_registered_models(f"name='{NAME}'"):
-            client.create_registered_model(NAME)
-        experiment = client.get_experiment_by_name(NAME)
-        location = self.store.folder.resolve().as_uri()
-        run = client.create_run(
-            experiment.experiment_id if experiment else client.create_experiment(NAME, location)
-        ).info
-        metrics = Audit.load(bundle).metrics().items()
-        client.log_batch(
-            run.run_id,
-            metrics=[Metric(name, value, run.start_time, 0) for name, value in metrics],
-            params=[Param(name, str(value)) for name, value in parameters.items()],
+    def promote(
+        self, version: int, reason: str = "", *, force: bool = False, automatic: bool = False
+    ) -> None:
+        if version == self.store.champion():
+            return
+        verify(self.store.bundle(version))
+        verdict = self.describe(version).verdict
+        approved = verdict is not None and verdict.approved
+        if not (approved or (force and reason.strip())):
+            raise InputError(
+                f"The gate {'rejected' if verdict else 'has not judged'} version {version}. "
+                'To promote it anyway, add --force --reason "why".'
+            )
+        self._change("promote" if approved else "force", version, reason, automatic)
+
+    def roll_back(self, version: int | None = None, reason: str = "") -> int:
+        """To an earlier champion, by default the last. Automatic promotion then pauses."""
+        if (version := version or self.log.predecessor) is None:
+            raise InputError("There is no earlier champion to go back to.")
+        if version == self.store.champion():
+            raise InputError(f"Version {version} is the champion already.")
+        if not any(change.previous == version for change in self.log.changes):
+            raise InputError(f"Version {version} was never the champion. Use `models promote`.")
+        verify(self.store.bundle(version))
+        self._change("rollback", version, reason)
+        return version
+
+    def resume(self, reason: str = "") -> None:
+        if self.log.pause:
+            self._change("resume", None, reason)
+
+    def delete(self, versions: list[int], reason: str = "") -> None:
+        if (champion := self.store.champion()) in versions:
+            raise InputError(f"Version {champion} is the champion, which cannot be deleted.")
+        for version in dict.fromkeys(versions):
+            self._change("delete", version, reason)
+
+    def older_than_the_last(self, count: int) -> list[int]:
+        """Never the champion, nor the version that a rollback would restore."""
+        versions, kept = self.store.versions(), (self.store.champion(), self.log.predecessor)
+        return [v for v in versions[: max(0, len(versions) - count)] if v not in kept]
+
+    def _change(
+        self, action: Action, version: int | None, reason: str, automatic: bool = False
+    ) -> None:
+        if len(reason) > MAX_REASON:
+            raise InputError(f"A reason may have {MAX_REASON} characters.")
+        change = Change(
+            time=datetime.now(UTC).replace(microsecond=0),
+            action=action,
+            version=version,
+            previous=self.store.champion(),
+            by=_actor(),
+            automatic=automatic,
+            reason=reason,
         )
-        client.set_terminated(run.run_id)
-        tags = {"digest": digest(bundle)}
-        return client.create_model_version(NAME, f"{location}/versions", run.run_id, tags=tags)
+        self.records.append(change)
+        self._settle()
+
+    def _settle(self) -> None:
+        store, records = self.store, self.records
+        self.log, self._versions = records.log(), records.versions()
+        deleted = self.log.deleted
+        self._refuse_foreign_versions(set(store.versions()) - deleted)
+        for version in self._versions.keys() & deleted:
+            records.delete(version)
+            del self._versions[version]
+        for version in self._versions.keys() - store.versions() if records.is_shared else ():
+            store.write_bundle(version, partial(records.download, self._versions[version]))
+        if (champion := self.log.champion) is not None:
+            if champion != store.champion():
+                verify(store.bundle(champion))
+                store.set_champion(champion)
+            records.name_champion(champion)
+        for version in deleted.intersection(store.versions()):
+            store.remove(store.bundle(version))
+
+    def _refuse_foreign_versions(self, versions: set[int]) -> None:
+        for version in versions:
+            record, bundle = self._versions.get(version), self.store.bundle(version)
+            differs = (
+                record and (bundle / MANIFEST).exists() and record.tags["digest"] != digest(bundle)
+            )
+            # A local bundle that differs is only corrupt, which is said when it is used.
+            if record is None or (differs and self.records.is_shared):
+                raise FairsidError(
+                    f"{bundle} is not the registry's version {version}. If registry.uri or "
+                    "registry.name has changed, move registry/versions and registry/champion "
+                    "aside. Otherwise restore registry/mlflow.db."
+                )
+
+
+def _actor() -> str:
+    return (
+        os.environ.get("FAIRSID_ACTOR") or f"{psutil.Process().username()}@{socket.gethostname()}"
+    )

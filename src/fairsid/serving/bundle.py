@@ -1,10 +1,12 @@
 """A bundle: all that a model version is. It holds no user and never changes."""
 
 import json
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
@@ -12,14 +14,19 @@ from pydantic import BaseModel
 
 from fairsid.calibration.calibrator import Calibrator
 from fairsid.data.dataset import DatasetFacts
+from fairsid.id_index import rows_in
 from fairsid.model.network import GenerativeModel
 from fairsid.model.ranking_head import RankingHead
 from fairsid.model.scorer import Policy, Scorer
 from fairsid.serving.manifest import seal, verify
-from fairsid.serving.snapshot import Snapshot
-from fairsid.tokenizer.tokenizer import CodedItems, Tokenizer
+from fairsid.serving.snapshot import Snapshot, read_table
+from fairsid.tensor_files import Stored, load_tensors, save_tensors
+from fairsid.tokenizer.drift import Lineage
+from fairsid.tokenizer.tokenizer import Tokenizer
 
-AUDIT, HEAD = "audit.json", "ranking_head.safetensors"
+AUDIT, HEAD, AUDITED = "audit.json", "ranking_head.safetensors", "audited.safetensors"
+
+logger = logging.getLogger(__name__)
 
 
 class BundleFacts(BaseModel):
@@ -28,6 +35,8 @@ class BundleFacts(BaseModel):
     data: DatasetFacts
     settings: dict[str, Any]
     fairsid_version: str
+    lineage: Lineage | None = None
+    last_pass_shift: list[float] | None = None  # What the calibrator adds for those weights.
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -43,26 +52,33 @@ class Bundle:
     facts: BundleFacts
     audit: dict[str, Any]
     head: RankingHead | None = None
+    # If `model` has had a last pass, the weights before it. They saw no held-out event.
+    audited: Stored | None = None
+
+    def as_audited(self) -> Self:
+        """What the gate judges and a warm run goes on from."""
+        if self.audited is None:
+            return self
+        model = GenerativeModel.restore(self.audited, self.model.device)
+        head = self.head and self.head.for_items(torch.arange(len(model.items)))
+        item_ids = self.item_ids[: len(model.items)]
+        calibrator = self.calibrator.shifted(-np.array(self.facts.last_pass_shift))
+        earlier = replace(self, item_ids=item_ids, model=model, head=head, calibrator=calibrator)
+        return replace(earlier, audited=None)
 
     def scorer_for(self, snapshot: Snapshot) -> Scorer:
         """On the snapshot's catalogue. Items that the model has not met get their IDs here."""
         item_ids, vectors, policy = snapshot.item_ids, snapshot.vectors, self.facts.policy
         if item_ids.equals(self.item_ids):
             return Scorer(self.model, policy, snapshot.activity, self.head)
-        places = {item_id: place for place, item_id in enumerate(self.item_ids.to_pylist())}
-        known = torch.tensor([places.get(item_id, -1) for item_id in item_ids.to_pylist()])
-        new = known < 0
-        raw = vectors.values[new]
+        known = torch.from_numpy(rows_in(item_ids, self.item_ids))
+        raw = vectors.values[known < 0]
         if vectors.space != self.facts.vector_space:
+            if raw.any():
+                logger.warning("%d new items have vectors that this model cannot read.", len(raw))
             raw = torch.zeros(len(raw), len(self.tokenizer.mean))  # They mean nothing to us.
-        added = self.tokenizer.code(raw, known.new_zeros(len(raw))).to(self.model.device)
-
-        def merge(name: str) -> torch.Tensor:
-            column = getattr(self.model.items, name)[known]
-            column[new] = getattr(added, name)
-            return column
-
-        items = CodedItems(merge("vectors"), merge("codes"), merge("counts"), added.origins)
+        added = self.tokenizer.code(raw, known.new_zeros(len(raw)))
+        items = self.model.items.with_rows(known, added)
         head = self.head and self.head.for_items(known)
         return Scorer(self.model.for_items(items, known), policy, snapshot.activity, head)
 
@@ -74,6 +90,8 @@ class Bundle:
         self.calibrator.save(folder / "calibrator.safetensors")
         if self.head:
             self.head.save(folder / HEAD)
+        if self.audited:
+            save_tensors(folder / AUDITED, self.audited[0], **self.audited[1])
         (folder / "bundle.json").write_text(self.facts.model_dump_json(indent=2), "utf-8")
         (folder / AUDIT).write_text(json.dumps(self.audit, indent=2))
         seal(folder)
@@ -82,13 +100,14 @@ class Bundle:
     def load(cls, folder: Path, device: torch.device) -> Self:
         verify(folder)
         return cls(
-            pq.ParquetFile(folder / "items.parquet").read()["item_id"].combine_chunks(),
+            read_table(folder / "items.parquet")["item_id"].combine_chunks(),
             GenerativeModel.load(folder / "model.safetensors", device),
             Tokenizer.load(folder / "tokenizer.safetensors"),
             Calibrator.load(folder / "calibrator.safetensors"),
             BundleFacts.load(folder),
             json.loads((folder / AUDIT).read_bytes()),
             load_head(folder, device),
+            load_tensors(folder / AUDITED) if (folder / AUDITED).exists() else None,
         )
 
 

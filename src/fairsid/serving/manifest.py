@@ -28,8 +28,16 @@ def verify(folder: Path) -> None:
         for name, expected in manifest["files"].items():
             if checksum(folder / name) != expected:
                 raise FairsidError(f"{folder / name} is corrupt: its checksum does not match.")
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise FairsidError(f"{folder} is damaged: {error}") from error
+
+
+def is_sound(folder: Path) -> bool:
+    try:
+        verify(folder)
+    except FairsidError:
+        return False
+    return True
 
 
 def digest(folder: Path) -> str:

@@ -1,27 +1,91 @@
-"""A request and its answer, the same in Python and over HTTP."""
+"""Requests and their answers, the same in Python and over HTTP."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
+from fairsid.errors import InputError
+
 MAX_K = 1000
-MAX_IDS = 100_000
-MAX_CONTEXTS = 32
+MAX_IDS, MAX_ID_LENGTH = 100_000, 1000
+MAX_CONTEXTS = MAX_CONDITIONS = 32
+MAX_VALUES = 1000
+MAX_REQUESTS, MAX_BATCH_ITEMS = 256, 10_000
+SHOWN_PROBLEMS = 10
 
 Label = Annotated[str, Field(max_length=200)]
-Ids = Annotated[list[str], Field(max_length=MAX_IDS)]
+Id = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
+Ids = Annotated[list[Id], Field(max_length=MAX_IDS, fail_fast=True)]
+Value = StrictBool | StrictInt | FiniteFloat | Id
 
 
-class Request(BaseModel):
+class Message(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    user_id: str | None = Field(None, description="A user whose history is in the snapshot.")
-    history: Ids | None = Field(None, description="Items, oldest first, after any stored ones.")
+
+MessageT = TypeVar("MessageT", bound=Message)
+
+
+def parse(kind: type[MessageT], fields: dict[str, Any]) -> MessageT:
+    try:
+        return kind(**fields)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+
+
+def explain(error: ValidationError) -> str:
+    """Names each field at fault, and quotes no value."""
+    problems = error.errors(include_input=False, include_url=False)[:SHOWN_PROBLEMS]
+    return "\n".join(
+        f"{'.'.join(map(str, its['loc'])) or 'body'}: {its['msg']}" for its in problems
+    )
+
+
+class Range(Message):
+    """Both ends count as inside."""
+
+    min: Value | None = None
+    max: Value | None = None
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> Self:
+        if self.min is None and self.max is None:
+            raise PydanticCustomError("range", "a range needs min, max or both")
+        return self
+
+
+Condition = Value | Annotated[list[Value], Field(max_length=MAX_VALUES, fail_fast=True)] | Range
+
+
+class Filtered(Message):
     k: int = Field(10, ge=1, le=MAX_K, description="How many items to return.")
     exclude: Ids | None = Field(None, description="Items to leave out.")
     allow: Ids | None = Field(None, description="If given, the only items to choose from.")
+    where: dict[Label, Condition] | None = Field(
+        None,
+        max_length=MAX_CONDITIONS,
+        description="By catalogue column: a value, a list of values, or a range. All must hold.",
+    )
+    titles: bool = Field(False, description="Add each item's title.")
+
+
+class Request(Filtered):
+    model_config = ConfigDict(json_schema_extra={"example": {"k": 3, "titles": True}})
+
+    user_id: Id | None = Field(None, description="A user whose history is in the snapshot.")
+    history: Ids | None = Field(None, description="Items, oldest first, after any stored ones.")
     exclude_seen: bool | None = Field(
         None, description="Leave out the history's items. By default, as the model was tuned."
     )
@@ -45,21 +109,60 @@ class Request(BaseModel):
         return context
 
 
-class Item(BaseModel):
+class Requests(Message):
+    model_config = ConfigDict(json_schema_extra={"example": {"requests": [{"k": 3}, {"k": 1}]}})
+
+    requests: list[Request] = Field(max_length=MAX_REQUESTS, fail_fast=True)
+
+    @field_validator("requests")
+    @classmethod
+    def _few_enough_items(cls, requests: list[Request]) -> list[Request]:
+        if sum(request.k for request in requests) > MAX_BATCH_ITEMS:
+            raise PydanticCustomError(
+                "k", "their k may add up to {most}", {"most": MAX_BATCH_ITEMS}
+            )
+        return requests
+
+
+class SimilarRequest(Filtered):
+    model_config = ConfigDict(json_schema_extra={"example": {"item_id": "P0001", "k": 3}})
+
+    item_id: Id = Field(description="The item of the product page. It is never in the list.")
+
+
+class ScoredItem(BaseModel):
     item_id: str
     score: float = Field(description="Orders the list.")
+    title: str | None = Field(description="If `titles` was asked for, and the item has one.")
+
+
+class Item(ScoredItem):
     probability: float = Field(description="Calibrated. It depends on neither filters nor k.")
     probabilities: dict[str, float] = Field(description="By outcome. The first is `probability`.")
 
 
-class Answer(BaseModel):
-    items: list[Item]
+ItemT = TypeVar("ItemT", bound=ScoredItem)
+
+
+class List(BaseModel, Generic[ItemT]):
+    items: list[ItemT]
     request_id: str
     model_version: int
-    fallback: Literal["unknown_user", "no_history"] | None = Field(
+    fallback: Literal["unknown_user", "unknown_items", "no_history"] | None = Field(
         description="Why the list is recent best sellers, or null if it is personal."
     )
     unknown_items: list[str] = Field(description="Ids in the request that the catalogue lacks.")
+
+
+class SimilarAnswer(List[ScoredItem]):
+    pass
+
+
+class Answer(List[Item]):
     unknown_context: list[str] = Field(
         description="Names in `context` that the model does not use."
     )
+
+
+class Answers(BaseModel):
+    answers: list[Answer] = Field(description="In the order of the requests, all by one version.")

@@ -2,36 +2,48 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
 import numpy as np
-from pydantic import ValidationError
 
 from fairsid.calibration.calibrator import Situation
 from fairsid.calibration.contexts import HISTORY, POPULARITY
+from fairsid.data.activity import popularity_groups
 from fairsid.errors import InputError
 from fairsid.hardware import DeviceName, pick_device
-from fairsid.model.ranking import Restrictions, rank
+from fairsid.id_index import IdIndex
+from fairsid.model.item_sets import Shelf
+from fairsid.model.ranking import Restrictions, rank, similar_to
 from fairsid.ragged import Array, Ragged
+from fairsid.serving.amendments import Amendments
 from fairsid.serving.bundle import Bundle
-from fairsid.serving.messages import Answer, Item, Request
+from fairsid.serving.catalogue import Catalogue, where_key
+from fairsid.serving.messages import Answer, Filtered, Request, SimilarAnswer, SimilarRequest, parse
 from fairsid.serving.snapshot import Snapshot
 from fairsid.serving.store import Store
 
 
 class Recommender:
-    """A bundle and a snapshot. The same two always give the same lists."""
+    """A bundle, a snapshot and its amendments. The same three always give the same lists."""
 
-    def __init__(self, bundle: Bundle, snapshot: Snapshot, version: int = 1) -> None:
-        self.bundle, self.snapshot, self.version = bundle, snapshot, version
-        self.scorer = bundle.scorer_for(snapshot)
-        self._contexts = set(bundle.calibrator.contexts.values) - {HISTORY, POPULARITY}
+    def __init__(
+        self,
+        bundle: Bundle,
+        snapshot: Snapshot,
+        version: int = 1,
+        amendments: Amendments | None = None,
+    ) -> None:
+        self.bundle, self.version, self.amendments = bundle, version, amendments or Amendments()
+        self.unamended, self.snapshot = snapshot, self.amendments.extend(snapshot)
+        self.scorer = bundle.scorer_for(self.snapshot)
+        self.catalogue = self._catalogue()
+        self._users = IdIndex(snapshot.user_ids)
+        self.contexts = set(bundle.calibrator.contexts.values) - {HISTORY, POPULARITY}
         self._item_counts = self.scorer.model.items.counts.cpu().numpy()
-        self._item_ids: list[str] = snapshot.item_ids.to_pylist()
-        self._item_rows = {item_id: row for row, item_id in enumerate(self._item_ids)}
 
     @classmethod
     def load(
@@ -41,38 +53,62 @@ class Recommender:
         store = Store(Path(folder))
         version = store.resolve(model)
         bundle = Bundle.load(store.bundle(version), pick_device(device))
-        return cls(bundle, Snapshot.load(store.snapshot()), version)
+        snapshot = Snapshot.load(store.snapshot())
+        return cls(bundle, snapshot, version, Amendments.load(store.current("amendment")))
 
     def save(self, folder: str | Path) -> None:
         """Write the model and the snapshot, users' histories included, to a folder of their own."""
         store = Store(Path(folder))
         if store.versions():
             raise InputError(f"{folder} already holds a model. Choose another folder.")
-        store.set_snapshot(self.snapshot.save)
+        store.set_current("snapshot", self.unamended.save)
+        store.set_current("amendment", self.amendments.save)
         store.write_bundle(self.version, self.bundle.save)
         store.set_champion(self.version)
 
+    def amended(self, amendments: Amendments) -> "Recommender":
+        """Quick where only the hidden items differ."""
+        if not amendments.adds_the_same_as(self.amendments):
+            return Recommender(self.bundle, self.unamended, self.version, amendments)
+        other = copy(self)
+        other.amendments = amendments
+        other.catalogue = other._catalogue()
+        return other
+
     def recommend(self, user_id: str | None = None, **fields: Any) -> Answer:
         """One list. The keywords are the other fields of `Request`."""
-        try:
-            request = Request(user_id=user_id, **fields)
-        except ValidationError as error:
-            problems = (f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
-            raise InputError("\n".join(dict.fromkeys(problems))) from None
-        return self.recommend_many([request])[0]
+        return self.recommend_many([parse(Request, {"user_id": user_id, **fields})])[0]
 
     def recommend_many(self, requests: Sequence[Request]) -> list[Answer]:
         """Each list is the one that its request would get alone."""
         answers: dict[int, Answer] = {}
-        # A long list widens the beam, which must not change its neighbours' lists.
         groups = defaultdict(list)
         for row, request in enumerate(requests):
-            groups[max(request.k, self.scorer.policy.beam_width), self._situation(request)].append(
-                row
-            )
-        for rows in groups.values():
-            answers.update(zip(rows, self._answer([requests[row] for row in rows]), strict=True))
+            # A long list widens the beam, which must not change its neighbours' lists.
+            width = max(request.k, self.scorer.policy.beam_width)
+            groups[width, where_key(request), self._situation(request)].append(row)
+        for (_, _, situation), rows in groups.items():
+            shelf = self.catalogue.shelf(requests[rows[0]])
+            found = self._answer([requests[row] for row in rows], shelf, situation)
+            answers.update(zip(rows, found, strict=True))
         return [answers[row] for row in range(len(requests))]
+
+    def similar(self, item_id: str, **fields: Any) -> SimilarAnswer:
+        """Items like this one. The keywords are the other fields of `SimilarRequest`."""
+        request, catalogue = parse(SimilarRequest, {"item_id": item_id, **fields}), self.catalogue
+        seed = catalogue.rows([item_id])
+        restrictions = self._restrictions([request], [seed], catalogue.shelf(request))
+        if seed:
+            items, scores = similar_to(self.scorer, seed[0], request.k, restrictions)
+        else:
+            items, scores, _ = rank(self.scorer, Ragged.from_lists([[]]), request.k, restrictions)
+        return SimilarAnswer(
+            items=self._described(request, items[0], score=scores[0].tolist()),
+            request_id=uuid4().hex,
+            model_version=self.version,
+            fallback=None if seed else "unknown_items",
+            unknown_items=catalogue.unknown([item_id], request.exclude, request.allow),
+        )
 
     def lists(
         self,
@@ -82,6 +118,9 @@ class Recommender:
         situation: Situation = (),
     ) -> tuple[Array, Array, Array]:
         """[requests, k] items (rows of the snapshot, or -1), scores, and chances by outcome."""
+        if restrictions is None:
+            shelf, seen = self.catalogue.shelf(Request()), self.scorer.policy.exclude_seen
+            restrictions = Restrictions.of_seen(histories, seen, shelf)
         items, scores, logits = rank(self.scorer, histories, k, restrictions)
         rows, _ = found = np.nonzero(items >= 0)
         counts = self._item_counts[items[found]]
@@ -91,77 +130,84 @@ class Recommender:
         )
         return items, scores, probabilities
 
+    @cached_property
+    def popularity_groups(self) -> Array:
+        """[items] by all events so far."""
+        return popularity_groups(self.snapshot.activity.counts).astype(np.int8)
+
+    def excludes_seen(self, request: Request) -> bool:
+        chosen = request.exclude_seen
+        return self.scorer.policy.exclude_seen if chosen is None else chosen
+
     def history(self, user_id: str) -> list[str]:
         """The user's items in the snapshot, oldest first."""
-        return [self._item_ids[row] for row in self._stored_history(user_id)]
+        return self.catalogue.values("item_id", np.array(self._stored_history(user_id), np.int64))
 
     def title(self, item_id: str) -> str | None:
-        if item_id not in self._item_rows:
+        if not (rows := self.catalogue.rows([item_id])):
             raise InputError(f'The catalogue has no item "{item_id}".')
-        return self.snapshot.items["title"][self._item_rows[item_id]].as_py()
+        return self.catalogue.values("title", np.array(rows))[0]
 
-    @cached_property
-    def _user_rows(self) -> dict[str, int]:
-        return {user_id: row for row, user_id in enumerate(self.snapshot.user_ids.to_pylist())}
+    def _catalogue(self) -> Catalogue:
+        return Catalogue(self.snapshot.items, self.scorer.model.tree, self.amendments.unavailable)
 
     def _stored_history(self, user_id: str | None) -> list[int]:
-        row = None if user_id is None else self._user_rows.get(user_id)
-        return [] if row is None else self.snapshot.histories.row(row).tolist()
-
-    def _rows(self, item_ids: list[str] | None) -> list[int]:
-        return [self._item_rows[id_] for id_ in item_ids or () if id_ in self._item_rows]
+        row = -1 if user_id is None else self._users.row(user_id)
+        return [] if row < 0 else self.snapshot.histories.row(row).tolist()
 
     def _situation(self, request: Request) -> Situation:
         given = request.context or {}
-        return tuple((name, given[name]) for name in sorted(self._contexts.intersection(given)))
+        return tuple((name, given[name]) for name in sorted(self.contexts.intersection(given)))
 
-    def _restriction(self, request: Request, history: list[int]) -> list[int]:
-        by_default = request.exclude_seen is None and self.scorer.policy.exclude_seen
-        excluded = self._rows(request.exclude) + (
-            history if request.exclude_seen or by_default else []
-        )
-        if request.allow is None:
-            return excluded
-        return list(set(self._rows(request.allow)).difference(excluded))
+    def _restrictions(
+        self, requests: Sequence[Filtered], barred: list[list[int]], shelf: Shelf | None
+    ) -> Restrictions:
+        listed = []
+        for request, own in zip(requests, barred, strict=True):
+            rows = self.catalogue.rows(request.exclude) + own
+            if request.allow is not None:
+                rows = list(set(self.catalogue.rows(request.allow)).difference(rows))
+            listed.append(rows)
+        allows = np.array([request.allow is not None for request in requests])
+        return Restrictions(Ragged.from_lists(listed), allows, shelf)
 
-    def _answer(self, requests: list[Request]) -> list[Answer]:
-        histories = [self._stored_history(r.user_id) + self._rows(r.history) for r in requests]
-        restrictions = Restrictions(
-            Ragged.from_lists(list(map(self._restriction, requests, histories))),
-            np.array([request.allow is not None for request in requests]),
-        )
-        k = max(request.k for request in requests)
-        found = self.lists(
-            Ragged.from_lists(histories), k, restrictions, self._situation(requests[0])
-        )
-        columns = (array.tolist() for array in found)
-        answers, outcomes = [], self.bundle.calibrator.outcomes
-        for request, history, *row in zip(requests, histories, *columns, strict=True):
-            items = [
-                Item(
-                    item_id=self._item_ids[item],
-                    score=score,
-                    probability=chances[0],
-                    probabilities=dict(zip(outcomes, chances, strict=True)),
-                )
-                for item, score, chances in zip(*row, strict=True)
-                if item >= 0
-            ]
-            named = [*(request.history or ()), *(request.exclude or ()), *(request.allow or ())]
-            answers.append(
-                Answer(
-                    items=items[: request.k],
-                    request_id=uuid4().hex,
-                    model_version=self.version,
-                    fallback=None
-                    if history
-                    else "unknown_user"
-                    if request.user_id
-                    else "no_history",
-                    unknown_items=[
-                        id_ for id_ in dict.fromkeys(named) if id_ not in self._item_rows
-                    ],
-                    unknown_context=sorted(set(request.context or ()) - self._contexts),
-                )
+    def _described(self, request: Filtered, items: Array, **columns: list[Any]) -> list[Any]:
+        rows = items[items >= 0][: request.k]
+        columns["item_id"] = self.catalogue.values("item_id", rows)
+        titles = self.catalogue.values("title", rows) if request.titles else [None] * len(rows)
+        cells = zip(*columns.values(), titles, strict=False)
+        return [dict(zip((*columns, "title"), its, strict=True)) for its in cells]
+
+    def _answer(
+        self, requests: list[Request], shelf: Shelf | None, situation: Situation
+    ) -> list[Answer]:
+        catalogue, outcomes = self.catalogue, self.bundle.calibrator.outcomes
+        histories = [self._stored_history(r.user_id) + catalogue.rows(r.history) for r in requests]
+        seen = [its * self.excludes_seen(r) for r, its in zip(requests, histories, strict=True)]
+        k, restrictions = max(r.k for r in requests), self._restrictions(requests, seen, shelf)
+        found = self.lists(Ragged.from_lists(histories), k, restrictions, situation)
+        return [
+            Answer(
+                items=self._described(
+                    request,
+                    items,
+                    score=scores.tolist(),
+                    probability=chances[:, 0].tolist(),
+                    probabilities=[dict(zip(outcomes, c, strict=True)) for c in chances.tolist()],
+                ),
+                request_id=uuid4().hex,
+                model_version=self.version,
+                fallback=None if history else _why_no_history(request),
+                unknown_items=catalogue.unknown(request.history, request.exclude, request.allow),
+                unknown_context=sorted(set(request.context or ()) - self.contexts),
             )
-        return answers
+            for request, history, items, scores, chances in zip(
+                requests, histories, *found, strict=True
+            )
+        ]
+
+
+def _why_no_history(request: Request) -> Any:
+    return (
+        "unknown_user" if request.user_id else "unknown_items" if request.history else "no_history"
+    )

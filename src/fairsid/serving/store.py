@@ -1,4 +1,4 @@
-"""Where bundles and snapshots lie, and which of them are live.
+"""Where bundles, snapshots and amendments lie, and which of them are live.
 
 A workspace, a saved Recommender and a Bento all have this layout. Reading it needs no MLflow.
 """
@@ -9,9 +9,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 from fairsid.errors import InputError
-from fairsid.serving.manifest import digest
+from fairsid.serving.manifest import digest, is_sound
+
+# Each is a file that names one of the folders in its plural.
+Pointer = Literal["snapshot", "amendment"]
+POINTERS: tuple[Pointer, ...] = ("snapshot", "amendment")
+Write = Callable[[Path], object]
+PARTIAL = ".partial-"
 
 
 @dataclass(frozen=True)
@@ -32,8 +39,14 @@ class Store:
         pointer = self.folder / "champion"
         return int(pointer.read_text()) if pointer.exists() else None
 
+    def current(self, pointer: Pointer) -> Path | None:
+        file = self.folder / pointer
+        return self.folder / f"{pointer}s" / file.read_text() if file.exists() else None
+
     def snapshot(self) -> Path:
-        return self.folder / "snapshots" / (self.folder / "snapshot").read_text()
+        if folder := self.current("snapshot"):
+            return folder
+        raise InputError(f"{self.root} holds no snapshot yet. Make one with `fairsid run`.")
 
     def resolve(self, model: int | str) -> int:
         """model: a version's number, "champion" or "latest"."""
@@ -45,51 +58,66 @@ class Store:
         if version is None and model == "champion":
             raise InputError("No model has been promoted. `fairsid models list` says why.")
         if version is None:
-            numbers = ", ".join(map(str, versions))
+            numbers = ", ".join(map(str, versions[-20:]))
             raise InputError(f'There is no model "{model}". Choose champion, latest, {numbers}.')
         return version
 
-    def add_bundle(self, version: int, source: Path) -> None:
-        # Plain copies: DVC's files may be read-only links into its cache.
-        self.write_bundle(
-            version, lambda to: shutil.copytree(source, to, copy_function=shutil.copyfile)
-        )
-
-    def write_bundle(self, version: int, write: Callable[[Path], object]) -> None:
+    def write_bundle(self, version: int, write: Write) -> None:
         self._publish(write, lambda _: self.bundle(version))
 
     def set_champion(self, version: int) -> None:
         self._point("champion", str(version))
 
-    def set_snapshot(self, write: Callable[[Path], object]) -> None:
-        """The one before it is kept, for a reader that is still loading it."""
-        snapshots = self.folder / "snapshots"
-        previous = self.snapshot() if (self.folder / "snapshot").exists() else None
-        current = self._publish(write, lambda written: snapshots / digest(written)[:16])
-        if current != previous:
-            self._point("snapshot", current.name)
-            for old in set(snapshots.iterdir()) - {current, previous}:
-                shutil.rmtree(old)
+    def set_current(self, pointer: Pointer, write: Write, keep_previous: bool = True) -> None:
+        """keep_previous: for a reader that is still loading it."""
+        home, previous = self.folder / f"{pointer}s", self.current(pointer)
+        current = self._publish(write, lambda written: home / digest(written)[:16])
+        if current != previous or not keep_previous:
+            self._point(pointer, current.name)
+            for old in set(home.iterdir()) - {current, previous if keep_previous else None}:
+                self.remove(old)
 
-    def _publish(self, write: Callable[[Path], object], name: Callable[[Path], Path]) -> Path:
+    def remove(self, folder: Path) -> None:
+        """It is there whole, or gone."""
+        if folder.exists():
+            with TemporaryDirectory(prefix=PARTIAL, dir=self.folder) as scratch:
+                folder.rename(Path(scratch) / "folder")
+
+    def sweep(self) -> None:
+        """Delete what a writer that was killed left behind. No other may be at work."""
+        for leftover in self.folder.glob(f"{PARTIAL}*"):
+            shutil.rmtree(leftover)
+
+    def _publish(self, write: Write, name: Callable[[Path], Path]) -> Path:
         """Write a folder aside, then rename it: it appears whole or not at all."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=self.folder) as scratch:
+        with TemporaryDirectory(prefix=PARTIAL, dir=self.folder) as scratch:
             written = Path(scratch) / "folder"
             write(written)
             target = name(written)
-            if not target.exists():
+            if not is_sound(target):
                 for path in written.iterdir():
                     _flush(path)
+                self.remove(target)
                 target.parent.mkdir(exist_ok=True)
                 written.rename(target)
         return target
 
     def _point(self, pointer: str, value: str) -> None:
-        partial = self.folder / f".{pointer}.partial"
-        partial.write_text(value)
-        _flush(partial)
-        partial.replace(self.folder / pointer)
+        replace_text(self.folder / pointer, value)
+
+
+def copy_of(source: Path) -> Write:
+    # Plain copies: DVC's files may be read-only links into its cache.
+    return lambda target: shutil.copytree(source, target, copy_function=shutil.copyfile)
+
+
+def replace_text(path: Path, text: str) -> None:
+    """A crash or a full disk leaves the old text or the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, "utf-8")
+    _flush(partial)
+    partial.replace(path)
 
 
 def _flush(path: Path) -> None:

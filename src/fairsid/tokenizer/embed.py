@@ -15,7 +15,7 @@ from fairsid.data.dataset import Dataset, content_hash
 from fairsid.errors import InputError
 from fairsid.hardware import reproducible
 from fairsid.tokenizer.text import EmbedSettings, embed_texts
-from fairsid.tokenizer.vectors import ItemVectors
+from fairsid.tokenizer.vectors import FROM_LOG, ItemVectors
 
 COOCCURRENCE_DIMENSIONS = 64
 POWER_ITERATIONS = 8
@@ -26,11 +26,18 @@ logger = logging.getLogger(__name__)
 
 
 def embed_items(
-    dataset: Dataset, settings: EmbedSettings, cache: Path, device: torch.device
+    dataset: Dataset,
+    settings: EmbedSettings,
+    cache: Path,
+    device: torch.device,
+    inherited: ItemVectors | None = None,
 ) -> ItemVectors:
+    """inherited: an earlier model's co-occurrence vectors for these items, 0 where it has none."""
     items, trained = dataset.items, dataset.facts.trained_items
-    pairs, _ = Pairs.of(dataset.events.training)
-    together = sparse.csr_array((pairs.weight, (pairs.item, pairs.neighbour)), (len(items),) * 2)
+
+    def together() -> sparse.csr_array:
+        return Pairs.of(dataset.events.training)[0].matrix(len(items))
+
     if "vector" in items.column_names:
         described = items["vector"].is_valid().to_numpy()
         given = pc.list_flatten(items["vector"]).to_numpy().reshape(described.sum(), -1)
@@ -39,18 +46,26 @@ def embed_items(
         described = pc.not_equal(items["text"], "").to_numpy()
         texts = items["text"].filter(described).to_pylist()
         known, space = embed_texts(texts, settings, cache, device), settings.space
+    elif inherited:  # Factorizing again would give another space.
+        described = inherited.values.any(1).numpy()
+        known, space = inherited.values[described], inherited.space
     else:
         logger.info("Too little text tells items apart, so their vectors come from co-occurrence.")
-        known = _factorize(together[:trained, :trained])
-        described, space = np.arange(len(items)) < trained, f"log:{content_hash(known.numpy())}"
+        known = _factorize(together()[:trained, :trained])
+        described, space = (
+            np.arange(len(items)) < trained,
+            f"{FROM_LOG}{content_hash(known.numpy())}",
+        )
 
     if space != settings.space and settings != EmbedSettings():
         raise InputError("The embed settings have no effect, as no text is encoded. Reset them.")
 
+    if described.all():
+        return ItemVectors(known, space)
     values = torch.zeros(len(items), known.shape[1])
     values[described] = known
     # An item with no description takes the mean of those it is chosen with.
-    neighbours = together[~described][:, described]
+    neighbours = together()[~described][:, described]
     totals = np.maximum(neighbours.sum(axis=1), 1e-9)[:, None]
     values[~described] = torch.tensor(neighbours @ known.numpy() / totals, dtype=torch.float32)
     return ItemVectors(values, space)

@@ -17,6 +17,7 @@ from fairsid.tokenizer.whitening import fit_whitening
 
 ITEMS_PER_CODEWORD = 32
 MIN_COVERAGE = 0.25
+MAX_FITTED_ITEMS = 200_000
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class TokenizeSettings(Settings):
 
 def fit_tokenizer(raw: Tensor, settings: TokenizeSettings, device: torch.device) -> Tokenizer:
     """raw: [items, raw dimensions] vectors of the items that have training events."""
+    raw = raw[:MAX_FITTED_ITEMS]  # Items are in a shuffled order.
     mean, whitening = fit_whitening(raw, settings.dimensions)
     vectors = whiten(raw, mean, whitening).to(device)
     size = settings.codewords or codebook_size(len(raw))

@@ -4,7 +4,8 @@ import numpy as np
 
 from fairsid.ragged import Array
 
-RESTARTS = 8
+RESTARTS, CHILDREN_FOR_ONE_START = 8, 2400  # Many children leave little to luck.
+CHILDREN_PER_MOVE = 32
 
 
 def partition(
@@ -24,32 +25,44 @@ def partition(
     shares = popularity / max(popularity.sum(), 1e-12) * np.sqrt(balance / (1 - 1 / pieces))
 
     random = np.random.default_rng(seed)
-    starts = (random.permutation(len(means)) % pieces for _ in range(RESTARTS))
-    found = [_descend(start, sums @ sums.T, sizes, shares, pieces) for start in starts]
+    restarts = int(np.clip(CHILDREN_FOR_ONE_START // len(means), 1, RESTARTS))
+    starts = (random.permutation(len(means)) % pieces for _ in range(restarts))
+    found = [_descend(start, sums, sizes, shares, pieces) for start in starts]
     return min(found, key=lambda result: result[0])[1]
 
 
 def _descend(
-    piece: Array, gram: Array, sizes: Array, shares: Array, pieces: int
+    piece: Array, sums: Array, sizes: Array, shares: Array, pieces: int
 ) -> tuple[float, Array]:
-    """Move the best single child until no move helps.
+    """Move the best children, as many at a time as still helps, until no single move helps.
 
     Up to a constant, a piece costs `share^2 - |sum of its children|^2 / size`.
     """
-    children = np.arange(len(piece))
+    children, own = np.arange(len(piece)), np.square(sums).sum(1)
+    movers = children[:0]
+    at_once, best = len(piece) // CHILDREN_PER_MOVE, (np.inf, piece)
     while True:
         member = np.eye(pieces)[piece]
-        overlap = gram @ member
+        overlap = sums @ (sums.T @ member)
         norm, size, share = (overlap * member).sum(0), sizes @ member, shares @ member
-        cost = share**2 - norm / size
+        cost = share**2 - norm / np.maximum(size, 1e-12)
+        if len(movers) > 1 and not (size.all() and cost.sum() < best[0]):
+            at_once, piece, best, movers = len(movers) // 2, best[1], (np.inf, best[1]), movers[:0]
+            continue
+        best = float(cost.sum()), piece
         # [children, pieces]: the piece's cost once the child has left it, or joined it.
         sign = 1 - 2 * member
         new_size = size + sign * sizes[:, None]
-        new_norm = norm + 2 * sign * overlap + gram.diagonal()[:, None]
+        new_norm = norm + 2 * sign * overlap + own[:, None]
         new_cost = (share + sign * shares[:, None]) ** 2 - new_norm / np.maximum(new_size, 1)
         change = np.where(new_size > 0, new_cost - cost, np.inf)
         moves = np.where(member == 0, change + change[children, piece][:, None], np.inf)
-        child, target = np.unravel_index(moves.argmin(), moves.shape)
-        if moves[child, target] > -1e-12:
-            return float(cost.sum()), piece
-        piece[child] = target
+        gains = moves.min(1)
+        movers = gains.argpartition(max(1, at_once) - 1)[: max(1, at_once)]
+        if not len(movers := movers[gains[movers] < -1e-12]):
+            return best
+        piece, at_once = (
+            piece.copy(),
+            min(at_once + at_once // 2 + 1, len(piece) // CHILDREN_PER_MOVE),
+        )
+        piece[movers] = moves[movers].argmin(1)

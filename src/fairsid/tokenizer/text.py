@@ -10,8 +10,8 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fairsid.errors import InputError
 from fairsid.hardware import mixed_precision
+from fairsid.pretrained import loading
 from fairsid.progress import track
 from fairsid.settings import Settings
 from fairsid.tensor_files import load_tensors, save_tensors
@@ -36,9 +36,11 @@ class EmbedSettings(Settings):
 
 
 def embed_texts(
-    texts: list[str], settings: EmbedSettings, cache: Path, device: torch.device
+    texts: list[str], settings: EmbedSettings, cache: Path | None, device: torch.device
 ) -> Tensor:
     """[texts, dimensions] unit vectors. Only texts that the cache lacks are encoded."""
+    if cache is None:
+        return _encode(texts, settings, device)
     path = cache / f"{sha256(settings.space.encode()).hexdigest()[:16]}.safetensors"
     known: dict[bytes, Tensor] = {}
     if path.exists():
@@ -63,19 +65,12 @@ def embed_texts(
 
 @torch.no_grad()
 def _encode(texts: list[str], settings: EmbedSettings, device: torch.device) -> Tensor:
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(settings.model)
-        encoder = transformers.AutoModel.from_pretrained(settings.model).to(device).eval()
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f'The encoder "{settings.model}" cannot be loaded: {str(error).splitlines()[0]}\n'
-            "Set embed.model to a Hugging Face name that this machine can reach, or to a folder."
-        ) from error
-
+    with loading(settings.model, "embed.model") as transformers:
+        tokenizer, encoder = (
+            kind.from_pretrained(settings.model, trust_remote_code=False)
+            for kind in (transformers.AutoTokenizer, transformers.AutoModel)
+        )
+    encoder.to(device).eval()
     limit = min(settings.max_tokens, tokenizer.model_max_length)
     tokens = tokenizer(texts, truncation=True, max_length=limit)["input_ids"]
     order = np.argsort([len(row) for row in tokens], kind="stable")  # Little padding.

@@ -8,6 +8,8 @@ from torch.nn.functional import normalize, silu
 
 from fairsid.tensor_files import TensorRecord
 
+ITEMS_PER_CHUNK = 2**14
+
 
 @dataclass(frozen=True)
 class CodedItems(TensorRecord):
@@ -20,6 +22,14 @@ class CodedItems(TensorRecord):
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def with_rows(self, rows: Tensor, other: "CodedItems") -> "CodedItems":
+        """Items by their row here. Where that is -1, the next of `other`."""
+        rows = rows.to(self.codes.device)
+        columns = [self.vectors[rows], self.codes[rows], self.counts[rows]]
+        for column, new in zip(columns, (other.vectors, other.codes, other.counts), strict=True):
+            column[rows < 0] = new.to(column.device)
+        return CodedItems(columns[0], columns[1], columns[2], self.origins)
 
     def first(self, count: int) -> "CodedItems":
         return CodedItems(
@@ -40,7 +50,23 @@ class Tokenizer(TensorRecord):
 
     def residuals(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Codewords [items, levels] and what entered each level [items, levels, latent]."""
-        return quantize(encode(vectors, self.hidden_layer, self.latent_layer), self.codebooks)
+        latents = (
+            encode(chunk, self.hidden_layer, self.latent_layer)
+            for chunk in vectors.split(ITEMS_PER_CHUNK)
+        )
+        codewords, residuals = zip(*(quantize(its, self.codebooks) for its in latents), strict=True)
+        return torch.cat(codewords), torch.cat(residuals)
+
+    def misfit(self, vectors: Tensor) -> Tensor:
+        """[items] the share of each item's latent vector that its ID leaves unexplained."""
+        codewords, residuals = self.residuals(vectors)
+        left = residuals[:, -1] - self.codebooks[-1, codewords[:, -1]]
+        return left.square().sum(1) / residuals[:, 0].square().sum(1).clamp(min=1e-12)
+
+    def unwhiten(self, vectors: Tensor) -> Tensor:
+        """Raw vectors that whiten to these."""
+        raw = vectors @ torch.linalg.pinv(self.whitening) + self.mean
+        return raw * vectors.any(1, keepdim=True)
 
     def code(self, raw: Tensor, counts: Tensor) -> CodedItems:
         """Give items their IDs. At the last level, a split token's items take its first piece."""

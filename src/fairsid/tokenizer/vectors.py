@@ -8,6 +8,8 @@ from torch import Tensor
 
 from fairsid.tensor_files import load_tensors, save_tensors
 
+FROM_LOG = "log:"  # Starts the name of a space of co-occurrence vectors.
+
 
 @dataclass(frozen=True)
 class ItemVectors:

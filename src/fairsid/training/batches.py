@@ -1,7 +1,7 @@
 """Training sequences, packed end to end into batches of one size."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -13,9 +13,20 @@ from fairsid.ragged import Ragged
 
 @dataclass(frozen=True)
 class Batch:
+    """It stays on the CPU, where a step is planned, so that no step waits for a GPU."""
+
     inputs: Tensor  # [length] items
     positions: Tensor  # [length] from 0 in each sequence
     targets: Tensor  # [length] the item that came next
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def shards(self, count: int) -> list[slice]:
+        """Runs of whole sequences, about equally long. Some may be empty."""
+        starts = np.append(np.flatnonzero(self.positions.numpy() == 0), len(self))
+        edges = starts[starts.searchsorted(np.linspace(0, len(self), count + 1))]
+        return [slice(*pair) for pair in pairwise(edges.tolist())]
 
 
 class PackedSequences:
@@ -32,15 +43,16 @@ class PackedSequences:
         starts = np.maximum(ends - span, users.starts[user])
         self.windows = Ragged(np.arange(len(events)), starts, ends)
 
-    def epoch(self, size: int, device: torch.device) -> Iterator[Batch]:
+    def epoch(self, size: int) -> list[Batch]:
         # A basket has no order of its own, so it gets a new one each epoch.
         noise = torch.rand(len(self.events), dtype=torch.float64).numpy()
         items = self.events.item[np.argsort(self.events.basket + noise / 2, kind="stable")]
         shuffled = self.windows[torch.randperm(len(self.windows)).numpy()]
         places = shuffled.pairs()[1]
         columns = items[places], shuffled.places()[1], items[places + 1]
-        pieces = (torch.tensor(column, device=device).split(size) for column in columns)
-        for inputs, positions, targets in zip(*pieces, strict=True):
-            # A sequence that the batch's edge cuts starts again.
-            from_edge = torch.arange(len(positions), device=device)
-            yield Batch(inputs, positions.minimum(from_edge), targets)
+        pieces = (torch.from_numpy(column).split(size) for column in columns)
+        # A sequence that the batch's edge cuts starts again.
+        return [
+            Batch(inputs, positions.minimum(torch.arange(len(positions))), targets)
+            for inputs, positions, targets in zip(*pieces, strict=True)
+        ]

@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from fairsid.audit.metrics import group_unfairness, ndcg, popularity_groups
+from fairsid.audit.metrics import group_unfairness, ndcg
+from fairsid.data.activity import popularity_groups
 from fairsid.model.frequency import Correction, Frequencies, Schedule
 from fairsid.model.scorer import Policy, Trial
 from fairsid.progress import track

@@ -1,30 +1,33 @@
-"""The training loop that both stages share."""
+"""The training loop that all stages share."""
 
 import logging
 import math
+import time
 from collections.abc import Callable
-from copy import deepcopy
+from pathlib import Path
 
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import normalize, pad
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from fairsid.data.events import Events
 from fairsid.errors import FairsidError
-from fairsid.hardware import mixed_precision
+from fairsid.hardware import reseed
 from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel
 from fairsid.progress import track
 from fairsid.settings import Settings
 from fairsid.training.batches import Batch, PackedSequences
-from fairsid.training.losses import dense_loss, sibling_loss, token_loss
+from fairsid.training.learner import Learner, read_checkpoint
+from fairsid.training.objective import Objective
+from fairsid.training.workers import Workers
 
 STEPS_PER_EPOCH = 64
 MIN_BATCH, MAX_BATCH = 128, 2048
-WARM_UP_STEPS = 30
-AVERAGED_EPOCHS = 2
+# The running average reaches back two epochs, or less in a short stage or on a long log.
+AVERAGED_EPOCHS, AVERAGED_SHARE, MAX_AVERAGED_STEPS = 2, 0.25, 1000
+# A checkpoint is due after this many seconds, or after this many times the last one's own cost.
+CHECKPOINT_SECONDS, CHECKPOINT_COST_RATIO = 2, 100
 
 logger = logging.getLogger(__name__)
 
@@ -43,90 +46,110 @@ class TrainSettings(Settings):
     item_dropout: float = Field(
         0.2, ge=0, le=1, description="Chance that a step hides an item's own embedding."
     )
+    accumulation: int = Field(
+        1, ge=1, description="Each process takes its part of a step in this many pieces."
+    )
+    gradient_checkpointing: bool = Field(
+        False, description="Recompute the backbone's activations, to save memory."
+    )
 
 
 def fit(
     model: GenerativeModel,
     events: Events,
     settings: TrainSettings,
-    quality: Callable[[GenerativeModel], float],
+    quality: Callable[[GenerativeModel], float] | None,
     penalty: Callable[[], Tensor] | None = None,
     correction: Correction | None = None,
+    checkpoint: Path | None = None,
 ) -> GenerativeModel:
     """Train the parameters that require gradients, and return their best running average.
 
     The model as it came is a candidate too, so a stage that only does harm changes nothing.
-    A correction is added to the logits in the loss, so that the model learns to leave it out.
+    With no `quality`, the last epoch wins. Training that is interrupted and resumed from
+    `checkpoint` ends with the same weights as if it had not been.
     """
     sequences = PackedSequences(events, model.settings.history)
-    size = settings.batch_size or _batch_size(sequences.targets)
+    size = settings.batch_size or batch_size_for(sequences.targets)
     steps = math.ceil(sequences.targets / size)
-    average = deepcopy(model).eval()
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    averaged = [parameter for parameter in average.parameters() if parameter.requires_grad]
-    update_average = get_ema_multi_avg_fn(1 - 1 / (AVERAGED_EPOCHS * steps))
-    optimizer = torch.optim.AdamW(
-        trained, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-    )
-    warm_up = torch.optim.lr_scheduler.LinearLR(optimizer, 0.03, total_iters=WARM_UP_STEPS)
+    reach = steps * min(AVERAGED_EPOCHS, AVERAGED_SHARE * settings.max_epochs)
+    horizon = math.ceil(min(max(1, reach), MAX_AVERAGED_STEPS))
+    learner = Learner(model, settings.learning_rate, settings.weight_decay, horizon)
+    step = Step(model, settings, correction or Correction(), penalty)
+    workers = step.workers
+    if workers.count > 1:
+        logger.info("Training in %d processes.", workers.count)
 
-    objective = Objective(model, settings, correction or Correction())
+    def judge(epoch: int) -> float:
+        found = workers.as_first_has_it(quality(learner.average)) if quality else epoch
+        learner.judge(epoch, found)
+        return found
 
-    best, best_epoch, best_weights = quality(average), 0, deepcopy(average.state_dict())
+    if saved := workers.as_first_has_it(read_checkpoint(checkpoint)):
+        learner.restore(*saved)
+        logger.info("Resuming from a checkpoint, after %d steps.", learner.progress.steps)
+    elif settings.max_epochs:
+        judge(0)
+    progress, due = learner.progress, time.monotonic() + CHECKPOINT_SECONDS
     model.train()
-    for epoch in range(1, settings.max_epochs + 1):
-        total = torch.zeros((), device=model.device)
-        for batch in track(list(sequences.epoch(size, model.device)), f"Epoch {epoch}"):
-            loss = objective(batch)
-            optimizer.zero_grad()
-            (loss + penalty() if penalty else loss).backward()
-            optimizer.step()
-            warm_up.step()
-            update_average(averaged, trained, 0)
-            total += loss.detach() / steps
-        if not total.isfinite():
-            raise FairsidError(f"Training diverged in epoch {epoch}. Lower the learning rate.")
-        current = quality(average)
-        logger.info("Epoch %d: loss %.3f, validation NDCG %.4f", epoch, total, current)
-        if current > best:
-            best, best_epoch, best_weights = current, epoch, deepcopy(average.state_dict())
-        elif epoch - best_epoch >= settings.patience:
+    for epoch in range(progress.epochs + 1, settings.max_epochs + 1):
+        if progress.epochs - progress.best_epoch >= settings.patience:
             break
-    logger.info("Kept the weights of epoch %d.", best_epoch)
-    average.load_state_dict(best_weights)
-    return average
+        reseed(model.device, step.seed, -epoch)
+        batches = sequences.epoch(size)[progress.steps - (epoch - 1) * steps :]
+        total = torch.zeros((), device=model.device)
+        for batch in track(batches, f"Epoch {epoch}"):
+            total += step.backward(batch, progress.steps) / len(batches)
+            workers.add_up_gradients(learner.trained)
+            learner.step()
+            if checkpoint and workers.leads_its_machine and (start := time.monotonic()) > due:
+                learner.save(checkpoint)
+                cost = time.monotonic() - start
+                due = start + max(CHECKPOINT_SECONDS, CHECKPOINT_COST_RATIO * cost)
+        if not (total := workers.total(total)).isfinite():
+            raise FairsidError(f"Training diverged in epoch {epoch}. Lower the learning rate.")
+        found = judge(epoch)
+        judged = f", validation NDCG {found:.4f}" if quality else ""
+        logger.info("Epoch %d: loss %.3f%s", epoch, total, judged)
+    if quality:
+        logger.info("Kept the weights of epoch %d.", progress.best_epoch)
+    return learner.best()
 
 
-class Objective:
+class Step:
+    """One worker's gradients for a batch. Its random numbers follow from the step's number."""
+
     def __init__(
-        self, model: GenerativeModel, settings: TrainSettings, correction: Correction
+        self,
+        model: GenerativeModel,
+        settings: TrainSettings,
+        correction: Correction,
+        penalty: Callable[[], Tensor] | None = None,
     ) -> None:
-        self.model, self.settings = model, settings
-        self.token_offsets = correction.token_offsets(model)
-        counts = model.items.counts
-        self.item_offsets = correction.of_items(counts, counts) if correction.strength else None
+        self.workers, self.pieces = Workers(model.device), settings.accumulation
+        self.objective = Objective(model, settings.negatives, settings.item_dropout, correction)
+        self.device, self.penalty = model.device, penalty
+        self.seed = int(torch.randint(2**31, ()))
+        if settings.gradient_checkpointing:
+            model.backbone.recompute_activations()
 
-    def __call__(self, batch: Batch) -> Tensor:
-        model, settings = self.model, self.settings
-        sampled = torch.randperm(len(model.items), device=model.device)[: settings.negatives]
-        # Only the items that this step names are embedded.
-        needed = batch.inputs, batch.targets, sampled
-        places, slots = model.tree.place[torch.cat(needed)].unique(return_inverse=True)
-        inputs, targets, negatives = slots.split(list(map(len, needed)))
-        items = model.tree.order[places]
-        with mixed_precision(model.device):
-            table = model.item_table(items, settings.item_dropout)
-            states = model.backbone(table.index_select(0, inputs), batch.positions)
-            queries, units = model.dense_queries(states), normalize(table)
-            if self.item_offsets is not None:  # As one more dimension of the dot product.
-                queries = pad(queries, (0, 1), value=1)
-                units = torch.cat([units, self.item_offsets[items, None]], 1)
-            return (
-                token_loss(model, states, batch.targets, self.token_offsets)
-                + sibling_loss(queries, units, targets, model.tree.levels[-1].node_of[items])
-                + dense_loss(queries, units, targets, negatives, batch.positions)
-            )
+    def backward(self, batch: Batch, number: int) -> Tensor:
+        """Returns this worker's part of the loss."""
+        workers, losses = self.workers, []
+        reseed(self.device, self.seed, number)
+        plan, shards = self.objective.plan(batch), batch.shards(workers.count * self.pieces)
+        for index in range(workers.index, len(shards), workers.count):
+            shard, idle = shards[index], shards[index].start == shards[index].stop
+            reseed(self.device, self.seed, number, index)
+            with workers.mixed_precision():
+                # An idle worker still needs gradients, all zero, to add to the others'.
+                loss = self.objective(plan, slice(1) if idle else shard) * (not idle)
+            losses.append(loss.detach())
+            if self.penalty:
+                loss = loss + self.penalty() / len(shards)
+            workers.accelerator.backward(loss)
+        return torch.stack(losses).sum()
 
 
-def _batch_size(targets: int) -> int:
+def batch_size_for(targets: int) -> int:
     return min(MAX_BATCH, max(MIN_BATCH, 2 ** round(math.log2(targets / STEPS_PER_EPOCH))))

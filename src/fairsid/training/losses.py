@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import nll_loss, softplus
 
+from fairsid.hardware import upload
 from fairsid.model.network import GenerativeModel
 from fairsid.model.pairs import pair_dots, row_log_softmax
 from fairsid.tokenizer.tree import runs
@@ -68,9 +69,13 @@ def dense_loss(
 
 
 def sibling_loss(queries: Tensor, units: Tensor, targets: Tensor, leaves: Tensor) -> Tensor:
-    """Cross-entropy of the target among those of `units` in its leaf. leaves: [units], sorted."""
+    """Cross-entropy of the target among those of `units` in its leaf.
+
+    leaves: [units], sorted. They and the targets are on the CPU, which lists the siblings.
+    """
     first, end = (torch.searchsorted(leaves, leaves[targets], right=side) for side in (False, True))
-    rows, siblings = runs(first, end - first)
+    indices = *runs(first, end - first), targets
+    rows, siblings, targets = (upload(index, units.device) for index in indices)
     log_probs = row_log_softmax(pair_dots(queries, units, rows, siblings), rows, len(targets))
     return -(log_probs * (siblings == targets.index_select(0, rows))).sum() / len(targets)
 

@@ -10,7 +10,7 @@ from fairsid.ragged import Array
 from fairsid.training.tuning import Tuning
 
 BARRED = -30.0
-LOWEST, HIGHEST, HALVINGS = -6.0, 4.0, 7
+LOWEST, HIGHEST, HALVINGS = -6.0, 4.0, 6
 
 logger = logging.getLogger(__name__)
 

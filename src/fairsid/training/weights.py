@@ -12,7 +12,8 @@ from fairsid.model.ranking import batches
 from fairsid.model.scorer import Scorer, Weights
 from fairsid.training.tuning import Tuning
 
-MAX_REQUESTS = 6000
+# Every item is scored for each request, so a larger catalogue gets fewer.
+MIN_REQUESTS, MAX_REQUESTS, MAX_PAIRS = 1000, 6000, 5 * 10**8
 CANDIDATES = 512
 # The prior: each signal's weight is this far from its default, give or take.
 DEVIATIONS = {"ids": 0.5, "dense": 0.5, "similar": 3.0, "own": 5.0}
@@ -23,8 +24,8 @@ def fit_weights(model: GenerativeModel, tuning: Tuning) -> Weights:
 
     Where the model has learnt little, weight moves to best sellers, buy-again and similar text.
     """
-    requests = tuning.requests.sample(MAX_REQUESTS)
-    scorer, samples = tuning.scorer(model, tuning.plain_policy), []
+    (scorer, requests), samples = tuning.prepared(model), []
+    requests = requests.sample(min(MAX_REQUESTS, max(MIN_REQUESTS, MAX_PAIRS // len(model.items))))
     for rows, activity in tuning.dataset.periods(requests.time):
         then = scorer.as_of(activity)
         for batch in batches(np.ones(len(rows)), exact_batch_size(scorer)):
@@ -61,7 +62,7 @@ def _sample(scorer: Scorer, requests: Requests) -> tuple[Tensor, Tensor, Tensor]
     labels = torch.zeros_like(log_probs)
     labels[requests.targets.pairs()] = 1
     barred = scorer.priors.isinf().repeat(len(query), 1)
-    barred[:, scorer.activity.counts == 0] = True  # These get a bonus of their own.
+    barred |= scorer.unseen  # These get a bonus of their own.
     if scorer.policy.exclude_seen:
         barred[requests.histories.pairs()] = True
     labels[barred] = 0

@@ -10,6 +10,7 @@ from fairsid.data.reading.rules import Rule
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
+_COUNTED_TYPES = 100
 _NOT_INTEREST = (
     "(item|order|product|cart|basket|wishlist)?"
     "(return|refund|cancel|remov|delet|dislik|unlik|unfavou?rit|unsav|skip|hid|thumbsdown"
@@ -62,9 +63,10 @@ def _choose_types(table: Table, layout: Layout) -> None:
 
 
 def _note_types(reading: Reading) -> None:
-    counted = reading.rows("SELECT DISTINCT type FROM events WHERE type IS NOT NULL ORDER BY 1")
-    if counted:
-        names = quoted(name for (name,) in counted)
+    commonest = "SELECT type, count(*) FROM events WHERE type NOTNULL GROUP BY 1 ORDER BY 2 DESC, 1"
+    reading.event_types = dict(reading.rows(f"{commonest} LIMIT {_COUNTED_TYPES}"))
+    if reading.event_types:
+        names = quoted(sorted(reading.event_types))
         reading.note("events", f"Types that count: {names}. Choose with data.event_types.")
     absent = reading.rows(
         f"SELECT name FROM unnest({literals(reading.settings.event_types)}) AS wanted(name) "

@@ -1,6 +1,6 @@
 """Ids stay exactly as written, unless a data frame or a spreadsheet has visibly changed them."""
 
-from fairsid.data.reading.reading import quoted
+from fairsid.data.reading.reading import Reading, quoted
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
@@ -38,12 +38,16 @@ def drop_non_data(table: Table, raw: str, id_columns: dict[str, str]) -> None:
 
 def exact_id(table: Table, raw: str, column: str, name: str) -> str:
     """SQL for the ids, less the ".0" that a data frame gives whole numbers with gaps."""
-    ids = f"SELECT 1 FROM {raw} WHERE {column} IS NOT NULL"
-    other = rf"{ids} AND NOT regexp_full_match({column}, '-?\d+[.,]0') LIMIT 1"
-    if table.reading.value(other) or not table.reading.value(f"{ids} LIMIT 1"):
-        return column
-    table.reading.note(table.kind, f'Every id in "{name}" ends in ".0", which was removed.')
-    return f"left({column}, -2)"
+    if (ids := without_point_zero(table.reading, raw, column)) != column:
+        table.reading.note(table.kind, f'Every id in "{name}" ends in ".0", which was removed.')
+    return ids
+
+
+def without_point_zero(reading: Reading, raw: str, column: str) -> str:
+    values = f"SELECT 1 FROM {raw} WHERE {column} IS NOT NULL"
+    other = rf"{values} AND NOT regexp_full_match({column}, '-?\d+[.,]0') LIMIT 1"
+    whole = not reading.value(other) and reading.value(f"{values} LIMIT 1")
+    return f"left({column}, -2)" if whole else column
 
 
 def check_ids(table: Table, ids: str, rows: str, column: str) -> None:

@@ -80,6 +80,18 @@ def read_histories(source: "Source", settings: DataSettings) -> "pa.Table":
         return events_table(reading)
 
 
+def read_items(source: "Source", id_column: str | None, settings: DataSettings) -> "pa.Table":
+    """Further rows of a catalogue, as `Inputs.items`. id_column: its name there."""
+    from fairsid.data.reading.tables import items_table
+
+    with start_reading(settings) as reading:
+        reading.strict = False
+        reading.columns["events"] = {"item_id": id_column or "item_id"}
+        catalogue = read_catalogue(open_table(reading, "items", source))
+        reading.rows("CREATE TABLE events_items (item_id VARCHAR)")
+        return items_table(reading, catalogue, False)
+
+
 def _read(
     reading: Reading, events: "Source | None", items: "Source | None", impressions: "Source | None"
 ) -> tuple[ReadingSummary, Catalogue, Impressions | None]:

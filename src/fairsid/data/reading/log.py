@@ -29,7 +29,7 @@ def load_log(table: Table, layout: Layout) -> bool:
     follows the order of the file. A clean log is written once and never copied.
     """
     reading, log = table.reading, table.kind
-    names = _id_columns(table, layout.group)
+    names = id_columns(table, layout.group)
     written = time_text(table)
     fields = layout.fields | {role: table.text(name) for role, name in names.items() if name}
     fields["written"] = written or table.text(None)
@@ -78,7 +78,7 @@ def _rewrite(table: Table, columns: dict[str, str]) -> None:
         )
 
 
-def _id_columns(table: Table, group: str | None) -> dict[str, str | None]:
+def id_columns(table: Table, group: str | None) -> dict[str, str | None]:
     reading, settings = table.reading, table.reading.settings
     user = find_column(table, USER)
     needs_session = user is None or settings.guests_as_sessions

@@ -29,6 +29,8 @@ def summarize(
             for user, item, time in sample
         ],
         top_items=[TopItem(item_id=item, title=clean(title), events=n) for item, title, n in top],
+        robots=reading.robots,
+        event_types=reading.event_types,
         catalogue_items=reading.value("SELECT count(*) FROM items"),
         impressions=reading.value("SELECT count(*) FROM impressions") if shown else 0,
         outcomes=shown.outcomes if shown else [],

@@ -17,8 +17,7 @@ class PlainTable:
 
     def __init__(self, reading: Reading, kind: str, source: Source) -> None:
         self.table = table = open_table(reading, kind, source)
-        self.name, self.columns = table.name, [column for column in table.columns if column]
-        table.load(kind, ", ".join(f"{table.text(c)} AS {table.raw(c)}" for c in self.columns))
+        self.name, self.columns = table.name, table.load_as_text(kind)
         if table.malformed:
             raise InputError(table.first_malformed)
         reading.rows(
@@ -40,18 +39,18 @@ class PlainTable:
         raise InputError(f'{self.name} has no column "{role}". It has {quoted(self.columns, 30)}.')
 
     def text(self, column: str) -> pa.ChunkedArray:
-        return self._select(self.table.raw(column))
+        return self.select(self.table.raw(column))
 
     def numbers(self, column: str) -> Array:
         number = f"number({self.table.raw(column)})"
-        values = self._select(f"CASE WHEN isfinite({number}) THEN {number} END")
+        values = self.select(f"CASE WHEN isfinite({number}) THEN {number} END")
         self.refuse(column, values.is_null(), "is not a number")
         return values.to_numpy()
 
     def labels(self, column: str) -> Array:
         """1, 0, or -1 where the cell is empty."""
         raw = self.table.raw(column)
-        values = self._select(f"CASE WHEN {raw} ISNULL THEN -1 ELSE flag({raw}) END")
+        values = self.select(f"CASE WHEN {raw} ISNULL THEN -1 ELSE flag({raw}) END")
         self.refuse(column, values.is_null(), "is not 0 or 1")
         return values.to_numpy()
 
@@ -59,9 +58,9 @@ class PlainTable:
         """Name the first row where `faulty` is true, if there is one."""
         if (row := pc.index(pa.array(faulty), True).as_py()) >= 0:
             value = self.text(column)[row].as_py()
-            place = self.table.locate(self._select("rowid")[row].as_py(), value)
+            place = self.table.locate(self.select("rowid")[row].as_py(), value)
             raise InputError(f'{place}: {quoted([value or ""])} in "{column}" {complaint}.')
 
-    def _select(self, sql: str) -> pa.ChunkedArray:
+    def select(self, sql: str) -> pa.ChunkedArray:
         query = f"SELECT {sql} FROM {self.table.kind} ORDER BY rowid"
         return self.table.reading.db.sql(query).to_arrow_table()[0]

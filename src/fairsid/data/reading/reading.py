@@ -40,6 +40,8 @@ class Reading:
     strict: bool = True  # False when the settings were written for other files.
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
+    event_types: dict[str, int] = field(default_factory=dict)
+    robots: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     time_format_users: set[str] = field(default_factory=set)  # The logs that it fits.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairsid.data.reading.ids import PLACEHOLDERS, check_ids
-from fairsid.data.reading.reading import Reading, literals, quoted
+from fairsid.data.reading.reading import Reading, literals
 from fairsid.data.reading.table import Table
 
 _ROBOT_EVENTS = 10_000
@@ -46,10 +46,11 @@ def tally(table: Table, log: str) -> None:
     if names := [name for (name,) in reading.rows(f"{robots} ORDER BY n DESC, 1 LIMIT 6")]:
         count = reading.value(f"DELETE FROM {log} WHERE user_id IN ({robots})")
         reading.drop(log, "robot user", count)
+        reading.robots += [name for name in names if name not in reading.robots]
         reading.rows(f"DELETE FROM {log}_users WHERE n > {limit}")
         reading.note(
             log,
-            f"Dropped as robots, with over {limit:,} rows each: {quoted(names, 5)}. "
+            f"Users with over {limit:,} rows each were dropped as robots. "
             "Raise data.max_user_events to keep them.",
         )
     placeholders = f"SELECT user_id FROM {log}_users WHERE lower(user_id) IN {_NO_USER}"

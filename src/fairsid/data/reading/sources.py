@@ -1,4 +1,4 @@
-"""Open a file, a folder or a data frame. The content says what the format is, not the name."""
+"""Open a file, a folder, a pattern or a data frame. The content says what the format is."""
 
 import glob
 import os
@@ -10,6 +10,7 @@ import duckdb
 from fairsid.data.reading.delimited import open_delimited
 from fairsid.data.reading.files import first_bytes, unpack
 from fairsid.data.reading.json_lines import looks_like_json, open_json
+from fairsid.data.reading.parts import files_matching, join_parts
 from fairsid.data.reading.reading import Reading, literals
 from fairsid.data.reading.table import Table, distinct_names, positional, unreadable
 from fairsid.data.reading.text import as_utf8, survey
@@ -31,6 +32,8 @@ def open_table(reading: Reading, kind: str, source: Source) -> Table:
         return _open_frame(reading, kind, source)
     path = Path(source)
     try:
+        if files_matching(path):
+            return join_parts(reading, kind, path, open_table)
         if path.is_dir():
             return _open_parquet(reading, kind, path.resolve().name, _parquet_parts(path))
         if not path.is_file():

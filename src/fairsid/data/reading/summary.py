@@ -23,7 +23,9 @@ class ReadingSummary(BaseModel):
     first_time: str | None  # ISO 8601, UTC.
     last_time: str | None
     sample: list[SampleEvent] = []
+    robots: list[str] = []  # The busiest of the users that were dropped.
     top_items: list[TopItem] = []
+    event_types: dict[str, int] = {}  # The commonest of those that count, with their events.
     catalogue_items: int = 0
     impressions: int = 0
     outcomes: list[str] = []

@@ -73,6 +73,12 @@ class Table:
         except duckdb.Error as error:
             raise unreadable(self.reading, self.name, error) from None
 
+    def load_as_text(self, target: str) -> list[str]:
+        """Load every column that has a name, each as `raw` calls it, and return those names."""
+        names = [column for column in self.columns if column]
+        self.load(target, ", ".join(f"{self.text(name)} AS {self.raw(name)}" for name in names))
+        return names
+
     def locate(self, row: int, value: str | None) -> str:
         """Where a loaded row is in the user's file, given a value that the row holds."""
         if self.lines is None:

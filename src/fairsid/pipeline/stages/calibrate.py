@@ -12,10 +12,11 @@ from fairsid.training.tuning import Tuning
 
 def run(workspace: Workspace, output: Path) -> None:
     settings, finetuned = workspace.settings, workspace.output("finetune")
+    policy = Policy.model_validate_json((finetuned / "policy.json").read_bytes())
     policy, head, calibrator = calibrate(
         GenerativeModel.load(finetuned / "model.safetensors", workspace.device),
-        Policy.model_validate_json((finetuned / "policy.json").read_bytes()),
-        Tuning(workspace.before_test, settings.recommend),
+        policy,
+        Tuning(workspace.before_test, settings.recommend, policy.exclude_seen),
         settings.calibrate,
         settings.debias,
     )

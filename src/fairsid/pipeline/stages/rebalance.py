@@ -1,18 +1,18 @@
-"""Split over-popular tokens."""
+"""Split over-popular tokens. A warm run's are split already."""
 
 from pathlib import Path
 
+from fairsid.pipeline.parent import warm_parent
 from fairsid.pipeline.workspace import Workspace
 from fairsid.tokenizer.rebalance import rebalance
 from fairsid.tokenizer.tokenizer import CodedItems, Tokenizer
 
 
 def run(workspace: Workspace, output: Path) -> None:
-    tokenizer, items = rebalance(
-        Tokenizer.load(workspace.output("tokenize") / "tokenizer.safetensors"),
-        CodedItems.load(workspace.output("tokenize") / "items.safetensors"),
-        workspace.settings.rebalance,
-        workspace.settings.seed,
-    )
+    settings = workspace.settings
+    tokenizer = Tokenizer.load(workspace.output("tokenize") / "tokenizer.safetensors")
+    items = CodedItems.load(workspace.output("tokenize") / "items.safetensors")
+    if not warm_parent(workspace):
+        tokenizer, items = rebalance(tokenizer, items, settings.rebalance, settings.seed)
     tokenizer.save(output / "tokenizer.safetensors")
     items.save(output / "items.safetensors")

@@ -1,18 +1,32 @@
-"""Fit the tokenizer on the items that have training events, and give every item its ID."""
+"""Give every item its ID: by the parent's tokenizer, or by one fitted on the trained items."""
 
+import logging
 from pathlib import Path
 
 import torch
 
+from fairsid.pipeline.parent import WARM, pinned_parent
 from fairsid.pipeline.workspace import Workspace
 from fairsid.tokenizer.fitting import fit_tokenizer
 from fairsid.tokenizer.vectors import ItemVectors
+from fairsid.training.warm import inherited_items
+
+logger = logging.getLogger(__name__)
 
 
 def run(workspace: Workspace, output: Path) -> None:
-    dataset, vectors = workspace.before_test, ItemVectors.load(workspace.vectors).values
-    vectors = vectors[: len(dataset.items)]
-    trained = vectors[: dataset.facts.trained_items]
-    tokenizer = fit_tokenizer(trained, workspace.settings.tokenize, workspace.device)
+    dataset, vectors = workspace.before_test, ItemVectors.load(workspace.vectors)
+    parent = pinned_parent(workspace)
+    if parent and (items := inherited_items(parent[1], dataset, vectors)):
+        logger.info("Going on from version %d. Its items keep their IDs.", parent[0])
+        tokenizer = parent[1].tokenizer
+        (output / WARM).touch()
+    else:
+        if parent:
+            logger.info("Training from scratch, since the items' vectors are not the parent's.")
+        trained = vectors.values[: dataset.facts.trained_items]
+        tokenizer = fit_tokenizer(trained, workspace.settings.tokenize, workspace.device)
+        counts = torch.tensor(dataset.item_counts())
+        items = tokenizer.code(vectors.values[: len(dataset.items)], counts)
     tokenizer.save(output / "tokenizer.safetensors")
-    tokenizer.code(vectors, torch.tensor(dataset.item_counts())).save(output / "items.safetensors")
+    items.save(output / "items.safetensors")

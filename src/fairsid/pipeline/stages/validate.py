@@ -7,14 +7,15 @@ from fairsid.data.checks import run_checks
 from fairsid.data.findings import DataFindings
 from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import Inputs
-from fairsid.pipeline.sources import read_tracked
+from fairsid.pipeline.memory import check_memory
+from fairsid.pipeline.sources import tracked_copies
 from fairsid.pipeline.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
 
 def run(workspace: Workspace, output: Path) -> None:
-    validate(read_tracked(workspace), workspace, output)
+    validate(tracked_copies(workspace).read(), workspace, output)
 
 
 def validate(inputs: Inputs, workspace: Workspace, output: Path) -> None:
@@ -27,10 +28,14 @@ def validate(inputs: Inputs, workspace: Workspace, output: Path) -> None:
                 'The check "%s" failed on %s: %s.', check.description, check.table, check.detail
             )
     dataset = prepare(inputs, workspace.settings.split)
+    check_memory(dataset, workspace.settings)
     parts = ", ".join(f"{part} {count:,}" for part, count in dataset.facts.events.items())
     logger.info("Events by part: %s.", parts)
 
     (output / "dataset").mkdir(parents=True, exist_ok=True)
     dataset.save(output / "dataset")
-    findings = DataFindings(reading=inputs.summary, checks=checks)
+    # The findings go into the bundle, which must name no user.
+    findings = DataFindings(
+        reading=inputs.summary.model_copy(update={"sample": [], "robots": []}), checks=checks
+    )
     (output / "findings.json").write_text(findings.model_dump_json(indent=2), "utf-8")

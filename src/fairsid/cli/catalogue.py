@@ -1,0 +1,99 @@
+"""`fairsid items` and `fairsid users`, which change what is served with no training."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from fairsid.cli.options import Folder, Json
+from fairsid.cli.output import print_result
+from fairsid.errors import InputError
+
+if TYPE_CHECKING:
+    from fairsid.pipeline.workspace import Workspace
+
+items = Typer(help="New and unavailable items.", no_args_is_help=True)
+users = Typer(help="Erase users.", no_args_is_help=True)
+Ids = Annotated[list[str] | None, Argument(metavar="ID...")]
+AVAILABILITY = "{hidden:,} items are hidden, and {available:,} can be recommended."
+
+
+def _open(folder: Path) -> "Workspace":
+    from fairsid.pipeline.workspace import Workspace
+    from fairsid.progress import show_log
+
+    show_log()
+    return Workspace.open(folder)
+
+
+@items.command()
+def add(
+    file: Annotated[Path, Argument(metavar="FILE", help="Rows like the catalogue's.")],
+    folder: Folder = Path(),
+    as_json: Json = False,
+) -> None:
+    """Make new items recommendable at once."""
+    from fairsid.pipeline.items import add_items
+
+    counts = add_items(_open(folder), file)
+    print_result(
+        counts,
+        "Items added: {added:,}. Updated, until the catalogue file is read again: {updated:,}.".format(
+            **counts
+        ),
+        as_json,
+    )
+
+
+@items.command()
+def hide(
+    item_ids: Ids = None,
+    in_stock: Annotated[
+        Path | None, Option(metavar="FILE", help="Hide every item that this list lacks.")
+    ] = None,
+    folder: Folder = Path(),
+    as_json: Json = False,
+) -> None:
+    """Take items out of every list, until they are shown again."""
+    if bool(item_ids) == (in_stock is not None):
+        raise InputError("Give either ids or --in-stock FILE.")
+    from fairsid.pipeline.items import hide_items, keep_in_stock
+
+    workspace = _open(folder)
+    counts = (
+        keep_in_stock(workspace, in_stock) if in_stock else hide_items(workspace, item_ids or [])
+    )
+    print_result(counts, AVAILABILITY.format(**counts), as_json)
+
+
+@items.command()
+def show(
+    item_ids: Ids = None,
+    everything: Annotated[bool, Option("--all", help="Every hidden item.")] = False,
+    folder: Folder = Path(),
+    as_json: Json = False,
+) -> None:
+    """Let hidden items be recommended again."""
+    if bool(item_ids) == everything:
+        raise InputError("Give either ids or --all.")
+    from fairsid.pipeline.items import show_items
+
+    counts = show_items(_open(folder), item_ids or None)
+    print_result(counts, AVAILABILITY.format(**counts), as_json)
+
+
+@users.command()
+def forget(
+    user_ids: Annotated[list[str], Argument(metavar="ID...")],
+    folder: Folder = Path(),
+    as_json: Json = False,
+) -> None:
+    """Erase users from what is served and from the workspace's copies, for good."""
+    from fairsid.pipeline.forget import forget
+
+    done = forget(_open(folder), user_ids)
+    lines = [f"Forgot {done.forgotten:,} user(s). Purged: {', '.join(done.purged)}."]
+    if done.not_in_snapshot:
+        lines.append(f"The snapshot had no history of: {', '.join(done.not_in_snapshot)}.")
+    lines += ["Out of reach:", *(f"  {place}" for place in done.out_of_reach)]
+    print_result(done.model_dump(), "\n".join(lines), as_json)

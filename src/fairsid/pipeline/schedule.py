@@ -1,0 +1,79 @@
+"""The workspace's flows as Prefect deployments."""
+
+import logging
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from fairsid.errors import FairsidError, InputError, TransientError
+from fairsid.pipeline.prefect import check_server, configure
+from fairsid.pipeline.strays import no_strays
+from fairsid.ports import require_free_port
+
+HOST, START_SECONDS = "127.0.0.1", 180
+
+logger = logging.getLogger(__name__)
+
+
+def schedule(
+    root: Path, crons: dict[str, str | None], zone: str, work_pool: str | None, port: int
+) -> None:
+    """crons: by flow, None for one that runs on demand. With no work pool, this serves them."""
+    own_server = not os.environ.get("PREFECT_API_URL")
+    if own_server and work_pool:
+        raise InputError("A work pool lives on a Prefect server. Name it in PREFECT_API_URL.")
+    if own_server:  # The temporary server schedules nothing.
+        require_free_port(HOST, port)
+        os.environ["PREFECT_API_URL"] = f"http://{HOST}:{port}/api"
+    configure(root / ".fairsid" / "scheduler")
+    from prefect import flow, serve
+
+    name = re.sub(r"\W+", "-", root.name).strip("-") or "workspace"
+    options: dict[str, Any] = {
+        its: {
+            "name": name,
+            "parameters": {"folder": str(root)},
+            "schedules": _schedules(cron, zone),
+        }
+        for its, cron in crons.items()
+    }
+    flows: dict[str, Any] = {its: flow.from_source(root, f"flows/{its}.py:{its}") for its in crons}
+    with no_strays():
+        _start_server(port) if own_server else check_server()
+        if not work_pool:
+            # One at a time, so that a refresh waits for a training run and does not fail.
+            serve(*(flows[its].to_deployment(**options[its]) for its in crons), limit=1)
+            return
+        for its in crons:
+            try:
+                flows[its].deploy(**options[its], work_pool_name=work_pool, print_next_steps=False)
+            except ValueError as error:
+                raise InputError(str(error)) from None
+
+
+def _schedules(cron: str | None, zone: str) -> list[Any]:
+    from prefect.client.schemas.schedules import CronSchedule
+
+    try:
+        return [CronSchedule(cron=cron, timezone=zone)] if cron else []
+    except ValueError:
+        raise InputError(f'"{cron}" is no cron expression. "0 3 * * *" is daily at 3:00.') from None
+
+
+def _start_server(port: int) -> None:
+    command = [sys.executable, "-P", "-m", "prefect", "server", "start", f"--host={HOST}"]
+    server = subprocess.Popen([*command, f"--port={port}"], stdout=subprocess.DEVNULL)
+    deadline = time.monotonic() + START_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        try:
+            check_server()
+        except TransientError:
+            time.sleep(0.5)
+        else:
+            logger.info("Prefect's pages are at http://%s:%d", HOST, port)
+            return
+    raise FairsidError("Prefect's server did not start, for the reason above.")

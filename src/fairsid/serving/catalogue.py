@@ -1,0 +1,60 @@
+"""The items as requests see them: by id, with titles, and hidden or filtered."""
+
+import json
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+import pyarrow as pa
+
+from fairsid.id_index import IdIndex, rows_in
+from fairsid.model.item_sets import Shelf
+from fairsid.ragged import Array
+from fairsid.serving.messages import Filtered
+from fairsid.serving.where import meets
+from fairsid.tokenizer.tree import IdTree
+
+CACHED_SHELVES, CACHED_ITEMS = 1024, 32 * 10**6
+
+
+class Catalogue:
+    def __init__(self, items: pa.Table, tree: IdTree, unavailable: pa.Array) -> None:
+        self.items, self.tree = items.combine_chunks(), tree
+        self.index = IdIndex(items["item_id"].combine_chunks())
+        self.available = rows_in(self.index.ids, unavailable) < 0
+        self._whole = _shelf(self.items, tree, self.available, "{}")
+        cached = min(CACHED_SHELVES, max(4, CACHED_ITEMS // len(items)))
+        self._shelves = lru_cache(cached)(partial(_shelf, self.items, tree, self.available))
+
+    def rows(self, item_ids: Sequence[str] | None) -> list[int]:
+        """Of those that it has."""
+        return [row for row in self.index.rows(item_ids or ()) if row >= 0]
+
+    def unknown(self, *lists: Sequence[str] | None) -> list[str]:
+        named = list(dict.fromkeys(item_id for its in lists for item_id in its or ()))
+        return [id_ for id_, row in zip(named, self.index.rows(named), strict=True) if row < 0]
+
+    def values(self, column: str, rows: Array) -> list[str]:
+        return self.items[column].take(rows).to_pylist()
+
+    def shelf(self, request: Filtered) -> Shelf | None:
+        """The available items that meet its `where`, or None if all do."""
+        return self._shelves(where_key(request)) if request.where else self._whole
+
+    def shelf_for_all(self, request: Filtered) -> Shelf:
+        """With its `allow` and `exclude` too, for many users who share them."""
+        kept = np.full(len(self.items), request.allow is None)
+        kept[self.rows(request.allow)] = True
+        kept[self.rows(request.exclude)] = False
+        shelf = self.shelf(request)
+        return Shelf(self.tree, kept if shelf is None else kept & shelf.holds)
+
+
+def where_key(request: Filtered) -> str:
+    where = request.model_dump(include={"where"})["where"] if request.where else {}
+    return json.dumps(where, sort_keys=True)
+
+
+def _shelf(items: pa.Table, tree: IdTree, available: Array, where: str) -> Shelf | None:
+    kept = available & meets(items, json.loads(where))
+    return None if kept.all() else Shelf(tree, kept)

@@ -1,0 +1,113 @@
+"""Keep a Recommender up to date. A new part is loaded and warmed before any request sees it."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Lock
+from typing import TypeVar
+
+import torch
+
+from fairsid.errors import FairsidError
+from fairsid.serving.amendments import Amendments
+from fairsid.serving.bundle import Bundle
+from fairsid.serving.location import Location
+from fairsid.serving.recommender import Recommender
+from fairsid.serving.snapshot import Snapshot
+from fairsid.serving.store import Pointer, Store
+
+PARTS = ("amendment", "model", "snapshot")
+RETRY_SECONDS = 10
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+class Follower:
+    """Each part is followed on its own, so a corrupt champion cannot hold up a recall."""
+
+    def __init__(
+        self, store: Store, model: str, device: torch.device, location: Location | None = None
+    ) -> None:
+        """location: where snapshots and amendments come from after the store's own."""
+        self.store, self.device, self.follows_champion = store, device, model == "champion"
+        self.location = location or Location(str(store.folder))
+        snapshot, amendments = store.snapshot(), store.current("amendment")
+        version = store.resolve(model)
+        self.loaded = {
+            "amendment": amendments and amendments.name,
+            "model": version,
+            "snapshot": snapshot.name,
+        }
+        bundle = Bundle.load(store.bundle(version), device)
+        self.recommender = _warmed(
+            Recommender(bundle, Snapshot.load(snapshot), version, Amendments.load(amendments))
+        )
+        self.problems: dict[str, str] = {}
+        self.followed: set[str] = set()  # The parts that have been up to date at least once.
+        self._retries: dict[tuple[str, object], float] = {}
+        self._swapping = Lock()
+
+    def look(self, parts: Iterable[str] = PARTS) -> None:
+        """Amendments may be looked at in a thread of their own, so that no load delays them."""
+        for part in parts:
+            wanted = None
+            try:
+                wanted = self._wanted(part)
+                if time.monotonic() < self._retries.get((part, wanted), 0):
+                    continue
+                if wanted not in (None, self.loaded[part]):
+                    self._swap(part, str(wanted))
+                    self.loaded[part] = wanted
+                    logger.info("Now serving %s %s.", part, wanted)
+                self.problems.pop(part, None)
+                self.followed.add(part)
+            except Exception as error:  # Whatever it is, the old part goes on serving.
+                if self.problems.get(part) != str(error):
+                    logger.error("Keeping %s %s: %s", part, self.loaded[part], error)
+                self.problems[part] = str(error)
+                if wanted and part != "amendment":
+                    self._retries[part, wanted] = time.monotonic() + RETRY_SECONDS
+
+    def _swap(self, part: str, name: str) -> None:
+        if part == "amendment":
+            amendments = self._fetched("amendment", name, Amendments.load)
+            with self._swapping:
+                self.recommender = _warmed(self.recommender.amended(amendments))
+            return
+        fresh = _warmed(self._with(part, name))
+        with self._swapping:
+            latest = self.recommender.amendments
+            self.recommender = fresh if latest is fresh.amendments else fresh.amended(latest)
+
+    def _wanted(self, part: str) -> int | str | None:
+        if part == "model":
+            return self.store.champion() if self.follows_champion else None
+        name = self.location.current("snapshot" if part == "snapshot" else "amendment")
+        if name is None and part == "snapshot":
+            raise FairsidError(f"{self.location.address} holds no snapshot.")
+        return name
+
+    def _with(self, part: str, name: str) -> Recommender:
+        now = self.recommender
+        if part == "snapshot":
+            snapshot = self._fetched("snapshot", name, Snapshot.load)
+            return Recommender(now.bundle, snapshot, now.version, now.amendments)
+        bundle = Bundle.load(self.store.bundle(int(name)), self.device)
+        return Recommender(bundle, now.unamended, int(name), now.amendments)
+
+    def _fetched(self, pointer: Pointer, name: str, load: Callable[[Path], T]) -> T:
+        with TemporaryDirectory() as scratch:  # Mapped files outlive their names.
+            self.location.fetch(pointer, name, folder := Path(scratch) / name)
+            return load(folder)
+
+
+def _warmed(recommender: Recommender) -> Recommender:
+    """It has answered each kind of request, so its tables are built and it is known to work."""
+    item_id = recommender.snapshot.item_ids[0].as_py()
+    recommender.recommend("", history=[item_id])
+    recommender.recommend()
+    _ = recommender.popularity_groups
+    return recommender

@@ -1,0 +1,61 @@
+"""A folder or an S3 path through which replicas get snapshots and amendments.
+
+It is laid out as a store is. A pointer moves only once its folder is whole.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pyarrow import fs
+
+from fairsid.errors import TransientError
+from fairsid.serving.manifest import digest
+from fairsid.serving.store import Pointer
+
+
+class Location:
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self._opened: tuple[fs.FileSystem, str] | None = None
+
+    def current(self, pointer: Pointer) -> str | None:
+        with self._reaching() as (system, base):
+            try:
+                with system.open_input_stream(f"{base}/{pointer}") as file:
+                    return file.read().decode()
+            except FileNotFoundError:
+                return None
+
+    def fetch(self, pointer: Pointer, name: str, target: Path) -> None:
+        target.mkdir()
+        with self._reaching() as (system, base):
+            fs.copy_files(f"{base}/{pointer}s/{name}", str(target), source_filesystem=system)
+
+    def publish(self, pointer: Pointer, folder: Path, keep_previous: bool = True) -> None:
+        name, previous = digest(folder)[:16], self.current(pointer)
+        if name == previous and keep_previous:
+            return
+        with self._reaching() as (system, base):
+            if name != previous:
+                system.create_dir(home := f"{base}/{pointer}s/{name}")
+                fs.copy_files(str(folder), home, destination_filesystem=system)
+                with system.open_output_stream(partial := f"{base}/.{pointer}.partial") as file:
+                    file.write(name.encode())
+                system.move(partial, f"{base}/{pointer}")
+            for entry in system.get_file_info(fs.FileSelector(f"{base}/{pointer}s")):
+                # Only what is named as ours is, since the folder may hold other things too.
+                ours = re.fullmatch("[0-9a-f]{16}", entry.base_name)
+                if ours and entry.base_name not in (name, keep_previous and previous):
+                    system.delete_dir(entry.path)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[tuple[fs.FileSystem, str]]:
+        try:
+            remote = "://" in self.address
+            address = self.address if remote else str(Path(self.address).absolute())
+            self._opened = self._opened or fs.FileSystem.from_uri(address)
+            yield self._opened[0], self._opened[1].rstrip("/")
+        except (OSError, ValueError) as error:
+            raise TransientError(f"serve.snapshots, {self.address}, failed: {error}") from error

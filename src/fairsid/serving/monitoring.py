@@ -1,0 +1,80 @@
+"""The service's Prometheus metrics."""
+
+import time
+from collections import Counter as Tally
+from typing import Any
+
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from fairsid.serving.recommender import Recommender
+
+TIMED = ("/recommend", "/recommend_batch", "/similar")
+LATENCIES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 5)
+GAUGES = {
+    "model_version": "The version that answers.",
+    "model_age_seconds": "Time since the newest event that its weights learnt from.",
+    "snapshot_age_seconds": "Time since the snapshot's newest event.",
+    "problems": "Parts that are out of date because the new ones could not be loaded.",
+}
+
+
+class Metrics:
+    def __init__(self) -> None:
+        # Only now has BentoML told the library where the workers share their figures.
+        from prometheus_client import Counter, Gauge, Histogram
+
+        self.answers = Counter("fairsid_answers", "Lists served.", ["version", "fallback"])
+        self.exposure = Counter(
+            "fairsid_exposure", "Items served, by fifth of popularity. 1: best sellers.", ["group"]
+        )
+        self.batches = Histogram(
+            "fairsid_batch_size", "Requests that were answered together.", buckets=(1, 4, 16, 64)
+        )
+        self.gauges = {
+            name: Gauge(f"fairsid_{name}", meaning, multiprocess_mode="livemostrecent")
+            for name, meaning in GAUGES.items()
+        }
+
+    def count(self, recommender: Recommender, answers: list[Any]) -> None:
+        self.batches.observe(len(answers))
+        for fallback, count in Tally(answer.fallback for answer in answers).items():
+            self.answers.labels(recommender.version, fallback or "none").inc(count)
+        rows = recommender.catalogue.rows([item.item_id for its in answers for item in its.items])
+        for group, count in Tally(recommender.popularity_groups[rows].tolist()).items():
+            self.exposure.labels(group + 1).inc(count)
+
+    def set(self, info: dict[str, Any]) -> None:
+        for name, value in (info | {"problems": len(info["problems"])}).items():
+            if name in self.gauges:
+                self.gauges[name].set(float("nan") if value is None else value)
+
+
+class Timing:
+    """ASGI middleware that records each request's latency."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        from prometheus_client import Histogram
+
+        labels, self.app = ["endpoint", "status"], app
+        self.latency = Histogram("fairsid_request_seconds", "Latency.", labels, buckets=LATENCIES)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = time.perf_counter()
+
+        async def timed(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                waited = time.perf_counter() - start
+                self.latency.labels(scope["path"], message["status"]).observe(waited)
+            await send(message)
+
+        await self.app(scope, receive, timed if scope.get("path") in TIMED else send)
+
+
+def metrics_page(_: object) -> Response:
+    """The figures of all workers."""
+    from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+    from prometheus_client.multiprocess import MultiProcessCollector
+
+    MultiProcessCollector(registry := CollectorRegistry())
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,165 @@
+"""All that the HTTP service does, but for BentoML's wiring in `bentos/service.py`."""
+
+import asyncio
+import gc
+import logging
+import os
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any
+
+import torch
+from pydantic import BaseModel
+from starlette.responses import JSONResponse, Response
+
+from fairsid.errors import InputError
+from fairsid.hardware import pick_device
+from fairsid.progress import show_log
+from fairsid.serving.batcher import Batcher
+from fairsid.serving.exposure import ExposureLog
+from fairsid.serving.follower import PARTS, Follower
+from fairsid.serving.guard import TOKEN_VARIABLE, keep_bad_requests_out_of_the_log
+from fairsid.serving.location import Location
+from fairsid.serving.manifest import verify
+from fairsid.serving.messages import Answer, Answers, Request, SimilarAnswer
+from fairsid.serving.monitoring import Metrics
+from fairsid.serving.settings import ServeSettings
+from fairsid.serving.store import Store
+
+LOOK_SECONDS = 1
+TIMEOUT_SECONDS = 20  # BentoML keeps 4 kB of every request for this long, answered or not.
+IN_CONTAINER = "BENTOML_CONTAINERIZED" in os.environ
+
+logger = logging.getLogger(__name__)
+
+
+class Setup:
+    """In a Bento, the model lies beside the service. `fairsid serve` names a workspace instead."""
+
+    def __init__(self, beside: Path) -> None:
+        self.store = Store(Path(os.environ.get("FAIRSID_FOLDER", beside)))
+        self.model = os.environ.get("FAIRSID_MODEL", "champion")
+        self.settings = ServeSettings.of_service(beside)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `bentoml.service`. A container's ports are reached from outside its loopback."""
+        gpu = {"resources": {"gpu": 1}} if self.settings.device == "cuda" else {}
+        host = "0.0.0.0" if IN_CONTAINER else "127.0.0.1"
+        # BentoML's own metrics keep a series for every path that anyone has asked for.
+        fixed = {
+            "http": {"host": host},
+            "metrics": {"enabled": False},
+            "traffic": {"timeout": TIMEOUT_SECONDS},
+        }
+        return {"workers": self.settings.workers, **fixed, **gpu}
+
+    def check(self) -> None:
+        """Before any worker starts, since BentoML would restart a failing one for ever."""
+        pick_device(self.settings.device)
+        if IN_CONTAINER and not os.environ.get(TOKEN_VARIABLE):
+            raise InputError(f"In a container, the service needs a token in {TOKEN_VARIABLE}.")
+        parts = self.store.bundle(self.store.resolve(self.model)), self.store.snapshot()
+        for part in (*parts, *filter(None, [self.store.current("amendment")])):
+            verify(part)
+        if self.settings.exposure_log:
+            Path(self.settings.exposure_log).mkdir(parents=True, exist_ok=True)
+
+
+class Service:
+    def __init__(self, setup: Setup) -> None:
+        show_log()
+        keep_bad_requests_out_of_the_log()
+        settings, self.device = setup.settings, pick_device(setup.settings.device)
+        # The event loop needs a core too.
+        torch.set_num_threads(max(1, torch.get_num_threads() // settings.workers - 1))
+        location = Location(settings.snapshots) if settings.snapshots else None
+        self.follower = Follower(setup.store, setup.model, self.device, location)
+        self.exposure = ExposureLog(Path(settings.exposure_log)) if settings.exposure_log else None
+        self.metrics, self.batcher, self.stopped = Metrics(), Batcher(self._answer), Event()
+        self.follower.look()
+        gc.freeze()  # Or each full collection walks every object of torch's, and requests wait.
+        self.watchers = [
+            Thread(target=self._keep_looking, args=[parts], daemon=True)
+            for parts in (PARTS[:1], PARTS[1:])
+        ]
+        for watcher in self.watchers:
+            watcher.start()
+        logger.info(
+            "Serving version %d on %s.", self.follower.recommender.version, self._hardware()
+        )
+
+    async def recommend(self, fields: dict[str, Any]) -> Response:
+        return await _as_response(self.batcher(Request.model_construct(**fields)))
+
+    async def recommend_batch(self, requests: list[Request]) -> Response:
+        return await self._in_turn(lambda: Answers(answers=self._answer(requests)))
+
+    async def similar(self, fields: dict[str, Any]) -> Response:
+        def answer() -> SimilarAnswer:
+            recommender = self.follower.recommender
+            self.metrics.count(recommender, [found := recommender.similar(**fields)])
+            return found
+
+        return await self._in_turn(answer)
+
+    def info(self) -> dict[str, Any]:
+        follower, recommender = self.follower, self.follower.recommender
+        bundle, facts = recommender.bundle, recommender.bundle.facts
+        learnt = facts.data.newest_time if bundle.audited else facts.data.newest_training_time
+
+        def age(moment: int | None) -> int | None:
+            has_times = bundle.audit["data"]["reading"]["has_times"]
+            return round(time.time() - moment / 1000) if has_times and moment else None
+
+        return {
+            "model_version": recommender.version,
+            "device": self._hardware(),
+            "snapshot": follower.loaded["snapshot"],
+            "items": len(recommender.snapshot.items),
+            "hidden_items": int((~recommender.catalogue.available).sum()),
+            "users": len(recommender.snapshot.user_ids),
+            "model_age_seconds": age(learnt),
+            "snapshot_age_seconds": age(recommender.snapshot.newest_time),
+            "problems": dict(follower.problems),
+        }
+
+    def stop(self) -> None:
+        self.stopped.set()
+        for watcher in self.watchers:
+            watcher.join()
+
+    @property
+    def is_ready(self) -> bool:
+        """Not on a Bento's first snapshot alone, which may have items that were since recalled."""
+        return {"amendment", "snapshot"} <= self.follower.followed
+
+    def _answer(self, requests: list[Request]) -> list[Answer]:
+        recommender = self.follower.recommender  # Read once, so that no answer mixes two.
+        answers = recommender.recommend_many(requests)
+        self.metrics.count(recommender, answers)
+        if self.exposure:
+            self.exposure.record(list(zip(requests, answers, strict=True)), recommender.contexts)
+        return answers
+
+    async def _in_turn(self, work: Callable[[], BaseModel]) -> Response:
+        return await _as_response(asyncio.wrap_future(self.batcher.thread.submit(work)))
+
+    def _hardware(self) -> str:
+        is_gpu = self.device.type == "cuda"
+        return f"cuda ({torch.cuda.get_device_name(self.device)})" if is_gpu else "cpu"
+
+    def _keep_looking(self, parts: tuple[str, ...]) -> None:
+        self.metrics.set(self.info())
+        while not self.stopped.wait(LOOK_SECONDS):
+            self.follower.look(parts)
+            self.metrics.set(self.info())
+
+
+async def _as_response(answer: Awaitable[BaseModel]) -> Response:
+    try:
+        return Response((await answer).model_dump_json(), media_type="application/json")
+    except InputError as error:
+        return JSONResponse({"error": str(error)}, 400)

@@ -1,0 +1,66 @@
+"""A request's `where`: conditions on the catalogue's columns."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairsid.errors import InputError
+from fairsid.ragged import Array
+
+TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def meets(items: pa.Table, where: dict[str, Any]) -> Array:
+    """[items] bool. A condition is a value, a list of values, or a mapping with `min` and `max`.
+
+    An empty cell meets none.
+    """
+    kept = np.ones(len(items), bool)
+    for name, condition in where.items():
+        try:
+            for test in _tests(column_named(items, name), condition):
+                kept &= test.fill_null(False).to_numpy()
+        except InputError as error:
+            raise InputError(f"where.{name}: {error}") from None
+    return kept
+
+
+def column_named(items: pa.Table, name: str) -> pa.ChunkedArray:
+    names = items.column_names
+    for column in (name, *(its for its in names if its.casefold() == name.casefold())):
+        if column in names:
+            return items[column]
+    raise InputError(f'The catalogue has no column "{name}". It has {", ".join(names)}.')
+
+
+def _tests(column: pa.ChunkedArray, condition: Any) -> list[pa.ChunkedArray]:
+    if not isinstance(condition, dict):
+        values = condition if isinstance(condition, list) else [condition]
+        return [pc.is_in(column, pa.array([_as(column.type, v) for v in values], column.type))]
+    bounds = {pc.greater_equal: condition.get("min"), pc.less_equal: condition.get("max")}
+    given = {compare: bound for compare, bound in bounds.items() if bound is not None}
+    if column.type == pa.string() and any(_is_number(bound) for bound in given.values()):
+        raise InputError("This column holds text, so a range of numbers cannot apply.")
+    return [compare(column, _as(column.type, bound)) for compare, bound in given.items()]
+
+
+def _as(kind: pa.DataType, value: Any) -> Any:
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    if kind == pa.string():
+        return text
+    if kind == pa.bool_() and text.lower() in TRUTH:
+        return TRUTH[text.lower()]
+    if kind == pa.bool_() or not _is_number(text):
+        raise InputError(
+            f"This column holds {'true or false' if kind == pa.bool_() else 'numbers'}."
+        )
+    return float(text)
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        return bool(np.isfinite(float(str(value))))
+    except ValueError:
+        return False

@@ -1,0 +1,44 @@
+"""The processes that train together, through accelerate. Usually there is one."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fairsid.hardware import has_bf16
+
+
+class Workers:
+    def __init__(self, device: torch.device) -> None:
+        from accelerate import Accelerator
+
+        precision = "bf16" if has_bf16(device) else "no"
+        self.accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision=precision)
+        self.count: int = self.accelerator.num_processes
+        self.index: int = self.accelerator.process_index
+        self.leads_its_machine: bool = self.accelerator.is_local_main_process
+
+    def mixed_precision(self) -> AbstractContextManager[None]:
+        return self.accelerator.autocast()
+
+    def total(self, value: Tensor) -> Tensor:
+        return self.accelerator.reduce(value, "sum")
+
+    def as_first_has_it(self, value: Any) -> Any:
+        from accelerate.utils import broadcast_object_list
+
+        return broadcast_object_list([value])[0]
+
+    def add_up_gradients(self, parameters: list[torch.nn.Parameter]) -> None:
+        """Every worker has a gradient for the same parameters, and for the same sparse rows."""
+        if self.count == 1:
+            return
+        for parameter in parameters:
+            if parameter.grad is not None and parameter.grad.is_sparse:
+                parameter.grad = parameter.grad.coalesce()
+        gradients = (parameter.grad for parameter in parameters if parameter.grad is not None)
+        parts = [its.values() if its.is_sparse else its for its in gradients]
+        totals = self.total(torch.cat([part.flatten() for part in parts]))
+        for part, total in zip(parts, totals.split([p.numel() for p in parts]), strict=True):
+            part.copy_(total.view_as(part))

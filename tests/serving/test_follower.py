@@ -1,0 +1,62 @@
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from fairsid.hardware import CPU
+from fairsid.serving.amendments import Amendments
+from fairsid.serving.follower import Follower
+from fairsid.serving.location import Location
+from fairsid.serving.store import Store
+
+
+@pytest.fixture
+def store(recommender, tmp_path):
+    recommender.save(tmp_path)
+    store = Store(tmp_path)
+    shutil.copytree(store.bundle(1), store.bundle(2))
+    return store
+
+
+def best(follower):
+    return follower.recommender.recommend("U0007").items[0].item_id
+
+
+def test_it_follows_the_champion_unless_it_is_pinned(store):
+    followers = [Follower(store, model, CPU) for model in ("champion", "1")]
+    store.set_champion(2)
+    for follower in followers:
+        follower.look()
+    assert [follower.recommender.version for follower in followers] == [2, 1]
+
+
+def test_a_corrupt_champion_is_named_and_holds_up_no_recall(store):
+    follower = Follower(store, "champion", CPU)
+    recalled = best(follower)
+    (store.bundle(2) / "model.safetensors").write_bytes(b"")
+    store.set_champion(2)
+    store.set_current("amendment", Amendments(hidden=pa.array([recalled])).save)
+    for _ in range(2):
+        follower.look()
+        assert "model.safetensors is corrupt" in follower.problems["model"]
+    assert (follower.recommender.version, best(follower) != recalled) == (1, True)
+    store.set_champion(1)
+    follower.look()
+    assert not follower.problems
+
+
+def test_a_replica_follows_what_is_published(store, recommender, tmp_path):
+    location = Location(str(tmp_path / "shared folder"))
+    follower = Follower(store, "champion", CPU, location)
+    follower.look()
+    assert "holds no snapshot" in follower.problems["snapshot"]
+    (mine := tmp_path / "shared folder" / "snapshots" / "mine").mkdir(parents=True)
+    for users in (3, 2, 1):
+        kept = np.arange(len(recommender.snapshot.user_ids)) < users
+        recommender.snapshot.with_users(kept).save(tmp_path / str(users))
+        location.publish("snapshot", tmp_path / str(users), keep_previous=users > 1)
+        follower.look()
+        assert (len(follower.recommender.snapshot.user_ids), follower.problems) == (users, {})
+    assert len(set(mine.parent.iterdir()) - {mine}) == 1
+    assert mine.exists()
