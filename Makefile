@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint wheel-test
+.PHONY: demo test system-test lint wheel-test
 
 demo: $(INSTALLED)
 	@test -f demo/params.yaml || $(BIN)/fairsid init demo --sample
@@ -17,6 +17,11 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest
+
+# Real servers, crashes and a Bento in an environment of its own. The S3 tests need seaweedfs.
+system-test: $(INSTALLED)
+	$(BIN)/pip install --quiet --editable '.[servers]'
+	$(BIN)/pytest tests/system
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

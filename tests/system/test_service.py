@@ -1,0 +1,195 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from threading import Event
+
+import pandas as pd
+import pytest
+import torch
+
+from fairsid import Recommender
+from fairsid.pipeline import items
+from fairsid.pipeline.package import package
+from fairsid.pipeline.workspace import Workspace
+from fairsid.registry.registry import open_registry
+
+USER = "U0007"
+
+
+def ids(answer):
+    return [item["item_id"] for item in answer["items"]]
+
+
+@pytest.fixture(scope="module")
+def service(second_night, tmp_path_factory, serving):
+    folder = shutil.copytree(
+        second_night, tmp_path_factory.mktemp("served") / "shop", symlinks=True
+    )
+    words = "fairsid", "serve", "-C", folder, "--exposure-log", folder / "served"
+    with (
+        (folder / "log").open("w") as log,
+        serving(
+            *words, stdout=log, stderr=log, env=os.environ | {"FAIRSID_TOKEN": "s3cret"}
+        ) as client,
+    ):
+        assert client.post("/recommend", json={}).status_code == 401
+        client.headers["authorization"] = "Bearer s3cret"
+        yield folder, client
+
+
+def test_http_takes_the_command_line_s_filters_and_logs_what_it_serves(service, command):
+    folder, client = service
+    where = {"brand": ["Eskel", "Brisko"], "price": {"max": 30}}
+    request = {"user_id": USER, "history": ["P0011"], "where": where, "titles": True}
+    answer = client.post("/recommend", json=request).json()
+    words = "--where=brand=Eskel", "--where=brand=Brisko", "--where=price<=30", "--titles", "--json"
+    printed = command("recommend", "-C", folder, "--user", USER, "--history", "P0011", *words)
+    assert ids(answer) == ids(json.loads(printed.stdout))
+    assert {item["title"].split()[0] for item in answer["items"]} <= {"Eskel", "Brisko"}
+    both = client.post("/recommend_batch", json={"requests": [request, {}]}).json()["answers"]
+    assert (ids(both[0]), both[1]["fallback"]) == (ids(answer), "no_history")
+    similar = json.loads(command("similar", "P0001", "-C", folder, "--json").stdout)
+    assert ids(client.post("/similar", json={"item_id": "P0001"}).json()) == ids(similar)
+
+    [file] = (folder / "served").iterdir()
+    rows = pd.read_json(file, lines=True, dtype={"request_id": str})
+    rows = rows[rows.request_id == answer["request_id"]]
+    assert (rows.item_id.tolist(), rows.position.tolist()) == (ids(answer), list(range(1, 11)))
+    assert (set(rows.user_id), set(rows.model_version)) == ({USER}, {2})
+    metrics, info = client.get("/metrics").text, client.get("/info").json()
+    for line in (
+        'fairsid_answers_total{fallback="no_history",version="2"} 1.0',
+        'fairsid_exposure_total{group="1"}',
+        "fairsid_model_version 2.0",
+        "fairsid_snapshot_age_seconds",
+        'fairsid_request_seconds_count{endpoint="/recommend",status="200"}',
+    ):
+        assert line in metrics
+    assert (info["model_version"], info["problems"]) == (2, {})
+    assert f"Serving version 2 on {info['device']}" in (log := (folder / "log").read_text())
+    assert not any(secret in log for secret in ("P0011", USER, "s3cret"))
+    assert "http" not in client.get("/").text
+
+
+def test_schemathesis_finds_no_server_error(service, tmp_path):
+    _, client = service
+    schema = client.get("/docs.json").json()
+    for path in ("/recommend", "/recommend_batch", "/similar"):
+        body = schema["paths"][path]["post"]["requestBody"]["content"]["application/json"]
+        kind = schema["components"]["schemas"][body["schema"]["$ref"].rpartition("/")[2]]
+        assert client.post(path, json=kind["example"]).is_success
+    program = os.path.join(os.path.dirname(sys.executable), "schemathesis")  # noqa: PTH118, PTH120
+    options = (
+        "--checks=not_a_server_error,response_schema_conformance",
+        "--max-examples=60",
+        "--seed=0",
+    )
+    line = [program, "run", f"{client.base_url}/docs.json", f"--url={client.base_url}", *options]
+    done = subprocess.run(
+        [*line, "--header=Authorization: Bearer s3cret"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_changes_under_load_fail_no_request_and_mix_no_versions(service, until):
+    folder, client = service
+    workspace, stop = Workspace.open(folder), Event()
+    users = [f"U00{number:02d}" for number in range(15)]
+    wanted = {
+        (version, user): ids(recommender.recommend(user, k=11).model_dump())
+        for version in (1, 2)
+        for recommender in [Recommender.load(folder, version)]
+        for user in users
+    }
+    recalled = wanted[2, USER][0]
+
+    def ask(user):
+        versions = set()
+        while not stop.is_set():
+            if user is None:
+                refusal = client.post("/recommend", json={"where": {"secret": 1}})
+                assert (refusal.status_code, "where.secret" in refusal.text) == (400, True)
+                continue
+            answer = client.post("/recommend", json={"user_id": user}).raise_for_status().json()
+            expected = wanted[answer["model_version"], user]
+            assert ids(answer) in (expected[:10], [i for i in expected if i != recalled][:10])
+            versions.add(answer["model_version"])
+        return versions
+
+    def wait_for(**facts):
+        until(lambda: facts.items() <= client.get("/info").json().items())
+
+    with ThreadPoolExecutor(16) as pool:
+        asking = [pool.submit(ask, user) for user in (*users, None)]
+        try:
+            with open_registry(workspace.store, workspace.settings.registry) as registry:
+                registry.roll_back()
+                wait_for(model_version=1)
+                items.hide_items(workspace, [recalled])
+                wait_for(hidden_items=1)
+                registry.promote(2)
+                wait_for(model_version=2)
+            assert recalled not in ids(client.post("/recommend", json={"user_id": USER}).json())
+        finally:
+            stop.set()
+    assert [future.result() for future in asking] == [{1, 2}] * 15 + [set()]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+def test_a_bento_does_not_start_without_its_gpu_or_in_a_container_without_a_token(
+    folder, configure, command
+):
+    configure(folder, serve__device="cuda", serve__include_users=False)
+    label = package(Workspace.open(folder)).partition(":")[2]
+    bento = folder / "bentos" / "built" / "bentos" / "fairsid" / label
+    assert "gpu: 1" in (bento / "bento.yaml").read_text()
+    assert len(Recommender.load(bento / "src").snapshot.user_ids) == 0
+    container = {"BENTOML_CONTAINERIZED": "true", "FAIRSID_DEVICE": "cpu"}
+    for env, message in (({}, "finds no GPU"), (container, "needs a token")):
+        line = [sys.executable, "-m", "bentoml", "serve", bento, "--host=127.0.0.1", "--port=0"]
+        env = os.environ | env | {"BENTOML_HOME": str(folder / "bentos" / "built")}
+        done = subprocess.run(line, env=env, capture_output=True, text=True, timeout=90)
+        assert (done.returncode, message in done.stderr) == (1, True)
+    assert "FAIRSID_TOKEN" in command("serve", "-C", folder, "--host=0.0.0.0", status=2).stderr
+
+
+def test_an_exported_bento_serves_in_its_own_environment_and_replicas_drop_a_hidden_item(
+    folder, tmp_path, s3, serving, command, configure, until
+):
+    configure(folder, serve__snapshots="s3://shop/snapshots?region=us-east-1")
+    command("items", "show", "--all", "-C", folder, env=s3)  # It sends the snapshot too.
+    tag, archive = package(Workspace.open(folder)), tmp_path / "shop.bento"
+    built = os.environ | {"BENTOML_HOME": str(folder / "bentos" / "built")}
+    subprocess.run([sys.executable, "-m", "bentoml", "export", tag, archive], env=built, check=True)
+    shutil.unpack_archive(archive, unpacked := tmp_path / "unpacked", "xztar")
+    names = {path.name for path in unpacked.rglob("*")}
+    assert not names & {".env", "events-1.csv", "events.parquet", "params.yaml", "mlflow.db"}
+
+    python, env = tmp_path / "env" / "bin" / "python", s3 | {"BENTOML_HOME": str(tmp_path / "home")}
+    env.pop("PYTHONPATH", None)
+    requirements = unpacked / "env" / "python" / "requirements.txt"
+    for line in (
+        [sys.executable, "-m", "venv", tmp_path / "env"],
+        [python, "-m", "pip", "install", "--quiet", "--no-compile", "-r", requirements],
+        [python, "-m", "bentoml", "import", archive],
+    ):
+        subprocess.run(line, env=env, check=True)
+    printed = ids(json.loads(command("recommend", "-C", folder, "--user", USER, "--json").stdout))
+    with ExitStack() as stack:
+        start = serving("bentoml", "serve", tag, python=python, env=env, cwd=tmp_path)
+        again = serving("bentoml", "serve", tag, python=python, env=env, cwd=tmp_path)
+        replicas = [stack.enter_context(its) for its in (start, again)]
+
+        def answers():
+            return [ids(its.post("/recommend", json={"user_id": USER}).json()) for its in replicas]
+
+        assert answers() == [printed] * 2
+        command("items", "hide", printed[0], "-C", folder, env=s3)
+        until(lambda: [its[:9] for its in answers()] == [printed[1:]] * 2, 10)
