@@ -5,7 +5,7 @@ python benchmarks/isotonic.py
 
 import numpy as np
 import torch
-from speed import seconds
+from timing import seconds
 from torch.nn.functional import softplus
 
 from fairsid import IsotonicLayer

@@ -7,7 +7,6 @@ epochs that it needed. This run times those epochs.
 """
 
 import time
-from collections.abc import Callable
 from itertools import cycle
 from pathlib import Path
 from statistics import median
@@ -19,33 +18,21 @@ from matplotlib.figure import Figure
 from peers import tiger
 from peers.sasrec import sasrec
 from protocols import PROTOCOLS, files, parser, run_until
+from timing import seconds
 
 from fairsid.audit.metrics import K, ndcg
 from fairsid.data.events import Part
 from fairsid.model.network import GenerativeModel
 from fairsid.model.ranking import rank
-from fairsid.model.scorer import Scorer
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Ragged
 from fairsid.serving.bundle import Bundle
 from fairsid.serving.recommender import Recommender
-from fairsid.serving.snapshot import Snapshot
 from fairsid.tokenizer.tokenizer import CodedItems
-from fairsid.tokenizer.vectors import ItemVectors
 from fairsid.training.loop import fit
 from fairsid.training.tuning import Tuning
 
 EPOCHS = 10
-
-
-def seconds(work: Callable[[], object], repeats: int) -> float:
-    """The median, after one call to warm up."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return median(times[1:])
 
 
 def learning_curve(workspace: Workspace) -> tuple[list[float], list[float]]:
@@ -96,8 +83,8 @@ def main() -> None:
     dataset = workspace.dataset
     test, training = dataset.requests(Part.TEST), dataset.events.training
     targets, users = len(training) - len(np.unique(training.user)), len(test)
-    snapshot = Snapshot.of(dataset, ItemVectors.load(workspace.vectors))
-    ours = Recommender(Bundle.load(workspace.bundle, workspace.device), snapshot)
+    snapshot = workspace.snapshot()
+    ours = Recommender(Bundle.load(workspace.bundle, workspace.device).as_audited(), snapshot)
     rows, ids = cycle(range(users)), np.array(snapshot.item_ids.to_pylist())
 
     def lone() -> Ragged:
@@ -140,7 +127,7 @@ def main() -> None:
         draw(curves, chosen.chart)
 
     exact, some = ours.scorer, test.sample(4000).histories
-    beam = Scorer(exact.model, exact.policy.model_copy(update={"exact_up_to": 0}), exact.activity)
+    beam = exact.under(exact.policy.model_copy(update={"exact_up_to": 0}))
     wanted = Ragged.from_lists(rank(exact, some, K).items.tolist())
     found, rate = (
         wanted.holds(rank(beam, some, K).items).mean(),
