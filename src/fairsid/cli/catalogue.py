@@ -38,9 +38,7 @@ def add(
     counts = add_items(_open(folder), file)
     print_result(
         counts,
-        "Items added: {added:,}. Updated, until the catalogue file is read again: {updated:,}.".format(
-            **counts
-        ),
+        "Added: {added:,}. Updated until the next refresh: {updated:,}.".format(**counts),
         as_json,
     )
 
