@@ -32,6 +32,39 @@ def test_the_default_suites_warn_quietly_and_do_not_stop(inputs, tmp_path, capfd
     assert capfd.readouterr() == ("", "")
 
 
+LOG = {"user": list("uuuvvv"), "item": list("abcabc")}
+IDS, VECTORS = {"id": list("abc")}, {"vector": [[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]]}
+
+
+@pytest.mark.parametrize(
+    ("events", "items", "warnings"),
+    [
+        (LOG, IDS | VECTORS, []),
+        (LOG, IDS | VECTORS | {"title": ["Pan"] * 3}, []),
+        (LOG, IDS | {"price": [1, 2, 3]}, []),
+        (LOG | {"category": ["Kitchen"] * 6}, None, []),
+        (LOG | {"time": [1, 2, 3, 4, 5, 6]}, None, []),
+        (
+            LOG | {"time": ["1970-01-02"] + ["2025-03-14"] * 5},
+            None,
+            ["Times lie between 1990 and 2100"],
+        ),
+        (LOG, IDS | {"title": ["Pan"] * 3}, ["Most texts differ"]),
+    ],
+)
+def test_the_default_suites_warn_only_of_faults(tmp_path, events, items, warnings):
+    write_default_suites(tmp_path)
+    inputs = read_inputs(pa.table(events), items and pa.table(items), None, DataSettings())
+    assert [c.description for c in run_checks(inputs, tmp_path) if not c.passed] == warnings
+
+
+def test_a_check_of_the_users_own_sees_that_the_titles_are_gone(tmp_path):
+    check = {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "title"}}
+    (tmp_path / "items.json").write_text(json.dumps({"expectations": [check]}))
+    with pytest.raises(InputError, match="3 of 3 rows"):
+        run_checks(read_inputs(pa.table(LOG), pa.table(IDS), None, DataSettings()), tmp_path)
+
+
 def test_impressions_are_checked_when_there_are_some(tmp_path):
     shown = pa.table({"user": ["u"], "item": ["a"], "ts": [1.7e9], "pos": [1], "click": [1]})
     write_default_suites(tmp_path)

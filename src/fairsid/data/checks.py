@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from fairsid.data.reading.summary import LEAST_DATE_SECONDS
 from fairsid.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,18 +32,23 @@ _FILLED = "column_values_to_not_be_null"
 _BETWEEN = "column_values_to_be_between"
 _UNIQUE_SHARE = "column_proportion_of_unique_values_to_be_between"
 _YEARS = {"min_value": 631_152_000_000, "max_value": 4_102_444_800_000}
+_DATED, _TITLED, _DISTINCT = (
+    "Times lie between 1990 and 2100",
+    "Most items have a title",
+    "Most texts differ",
+)
 _DEFAULT_SUITES = {
     "events": [
         _expect("critical", "Every event has a user", _FILLED, column="user_id"),
         _expect("critical", "Every event has an item", _FILLED, column="item_id"),
-        _expect("warning", "Times lie between 1990 and 2100", _BETWEEN, column="time", **_YEARS),
+        _expect("warning", _DATED, _BETWEEN, column="time", **_YEARS),
         _expect("warning", "Users come back", _UNIQUE_SHARE, column="user_id", max_value=0.5),
         _expect("warning", "Items recur", _UNIQUE_SHARE, column="item_id", max_value=0.5),
     ],
     "items": [
         _expect("critical", "Item ids differ", "column_values_to_be_unique", column="item_id"),
-        _expect("warning", "Most items have a title", _FILLED, column="title", mostly=0.8),
-        _expect("warning", "Most texts differ", _UNIQUE_SHARE, column="text", min_value=0.5),
+        _expect("warning", _TITLED, _FILLED, column="title", mostly=0.8),
+        _expect("warning", _DISTINCT, _UNIQUE_SHARE, column="text", min_value=0.5),
     ],
     "impressions": [
         _expect("critical", "Positions start at 1", _BETWEEN, column="position", min_value=1),
@@ -86,10 +92,9 @@ def run_checks(inputs: "Inputs", folder: Path) -> list[CheckResult]:
                 f"{where} must be named after its table: events, items or impressions."
             )
         for expectation in _load_suite(path, where):
-            table, column = getattr(inputs, name), getattr(expectation, "column", None)
-            absent = table is None or (name == "items" and not inputs.summary.catalogue_items)
-            if absent or (column == "time" and not inputs.summary.has_times):
+            if not _applies(expectation, name, inputs):
                 continue
+            table, column = getattr(inputs, name), getattr(expectation, "column", None)
             frame = _needed_columns(table, expectation).to_pandas()
             outcome = batches.get_batch({"dataframe": frame}).validate(
                 expectation, result_format="BASIC"
@@ -110,6 +115,20 @@ def run_checks(inputs: "Inputs", folder: Path) -> list[CheckResult]:
         remedy = 'Correct the data, or lower the check\'s "severity" to "warning".'
         raise InputError("\n".join([*failures, remedy]))
     return results
+
+
+def _applies(expectation: Any, name: str, inputs: "Inputs") -> bool:
+    """Leave out checks on what was not given, and default ones on what these inputs do without."""
+    summary, described = inputs.summary, inputs.summary.columns.get("items", {})
+    if getattr(inputs, name) is None or (name == "items" and not summary.catalogue_items):
+        return False
+    if getattr(expectation, "column", None) == "time" and not summary.has_times:
+        return False
+    return {
+        _DATED: inputs.events["time"][-1].as_py() >= 1000 * LEAST_DATE_SECONDS,
+        _TITLED: "title" in described,
+        _DISTINCT: "title" in described and "vector" not in inputs.items.column_names,
+    }.get(expectation.description, True)
 
 
 def _load_suite(path: Path, where: str) -> list[Any]:

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+LEAST_DATE_SECONDS = 1e8  # 1973. Smaller times count from some other start, or only give an order.
+
 
 class SampleEvent(BaseModel):
     user_id: str
