@@ -60,6 +60,7 @@ def split_events(
     """
     users = len(user_hashes)
     first = np.diff(user, prepend=-1) > 0
+    starts_basket = first | (np.diff(time, prepend=time[0]) != 0)
     tunes = user_hashes % 2 == 0
 
     if settings.method == "leave_last_out":
@@ -69,7 +70,7 @@ def split_events(
         from_end[counts[user] < 3] = 3
         windows = Windows(np.full(users, NEVER), np.full(users, NEVER), tunes)
         # An impression goes with the last event that it may have led to.
-        moments = np.flatnonzero(first | (np.diff(time, prepend=time[0]) != 0))
+        moments = np.flatnonzero(starts_basket)
         opens = np.where(first[moments], ALWAYS, time[moments - 1] + 1)
         opens = opens.repeat(np.diff(moments, append=len(user)))
         for begins, held_out in (
@@ -89,7 +90,7 @@ def split_events(
         test = _window_start(time, is_target, NEVER, settings)
         start = _window_start(time, is_target, test, settings)
         windows = Windows(np.full(users, start), np.full(users, test), tunes)
-    basket = np.cumsum(first | (np.diff(time, prepend=time[0]) != 0)) - 1
+    basket = np.cumsum(starts_basket) - 1
     return Events(user, item, time, basket, windows.parts(user, time)), windows
 
 
