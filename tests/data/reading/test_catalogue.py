@@ -51,12 +51,18 @@ def test_text_holds_words_and_no_ids_links_or_neighbours(read):
         (("$1,234.50", "n/a"), [1234.5, None]),
         (("1.234,5 €", "3"), [1234.5, 3]),
         (("1,234", "3"), ["1,234", "3"]),
+        ((".5", "\\N"), [0.5, None]),
         (("007", "3"), ["007", "3"]),
         (("TRUE", "false"), [True, False]),
     ],
 )
 def test_attributes_are_typed_only_when_there_is_no_doubt(read, cells, values):
     assert read(LOG, "id;x\na;{}\nb;{}\n".format(*cells)).items["x"].to_pylist() == values
+
+
+def test_a_placeholder_is_no_title(read, rows):
+    items = read(LOG, "id,title\na,NULL\nb,Infinity\n").items
+    assert rows(items) == [("a", None, ""), ("b", "Infinity", "Infinity")]
 
 
 def test_settings_choose_the_title_and_the_text(read, rows):

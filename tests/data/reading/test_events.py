@@ -53,6 +53,38 @@ def test_guests_can_be_kept_with_each_order_as_a_user(read):
     assert users.to_pylist()[-4:] == ["guest:4", "guest:4", "guest:5", "8"]
 
 
+@pytest.mark.parametrize("nobody", ["NULL", "\\N", "nan", "(not set)", "Guest"])
+def test_a_placeholder_is_no_user(read, rows, nobody):
+    inputs = read(f"user,item\n7.0,a\n{nobody},b\n")
+    assert (rows(inputs.events), inputs.summary.dropped) == ([("7", "a", 0)], {"no user": 1})
+
+
+def test_guest_ids_replace_the_usual_placeholders(read):
+    inputs = read("user,item\n0.0,a\nnan,b\n7.0,c\n", guest_ids=["0"])
+    assert inputs.events["user_id"].to_pylist() == ["nan", "7"]
+    assert any('"nan" counts as one user' in note for note in inputs.summary.notes)
+
+
+def test_a_placeholder_is_no_item_order_or_session(read, rows):
+    log = "user,item,order_id,session_id\nu,a,NULL,s\nu,b,NULL,s\nu,NULL,1,s\n,c,NULL,NULL\n"
+    inputs = read(log, guests_as_sessions=True)
+    assert rows(inputs.events) == [("u", "a", 0), ("u", "b", 1)]
+    assert inputs.summary.dropped == {"no user": 1, "no item": 1}
+
+
+@pytest.mark.parametrize("quantity", ["-1,200.5", "-1 200", "(1.200,5)", "1'200-", "\u22122 pcs"])
+def test_a_return_is_known_by_its_sign(read, rows, quantity):
+    log = f"user;item;qty\nu;a;1,200.5\nu;b;{quantity}\n"
+    assert rows(read(log).events) == [("u", "a", 0)]
+
+
+def test_the_spellings_of_a_type_are_counted_together(read):
+    types = ["view", "VIEW", "view", "view.", "achet\u00e9", "achete\u0301", "purchase_refund"]
+    log = pa.table({"user": list("abcdefg"), "item": ["a"] * 7, "event": types})
+    assert read(log).summary.event_types == {"view": 4, "achet\u00e9": 2}
+    assert read(log, event_types=["achet\u00e9"]).summary.events == 2
+
+
 def test_guests_never_stop_a_run(read):
     assert read("user,item\n" + ",a\n" * 99 + "u,a\n").summary.dropped == {"no user": 99}
 
@@ -66,7 +98,7 @@ def test_settings_choose_the_events(read, settings, items):
 
 
 def test_rows_that_were_shown_but_not_clicked_are_not_events(read, rows):
-    inputs = read("session_id,item_id,clicked\ns,a,0\ns,b,1\n")
+    inputs = read("session_id,item_id,clicked\ns,a,0\ns,b,1\ns,c,-1\n")
     assert rows(inputs.events) == [("s", "b", 0)]
 
 

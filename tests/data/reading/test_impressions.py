@@ -44,6 +44,11 @@ def test_with_no_request_ids_a_user_and_a_time_make_a_request(read):
     assert first == second != third
 
 
+def test_clicks_may_have_a_decimal_comma(read):
+    shown = "user;item;pos;ts;click\nu;a;1,0;5;1,0\nu;b;2,0;5;0,0\n"
+    assert read(impressions=shown).impressions["click"].to_pylist() == [1, 0]
+
+
 def test_with_no_times_clicks_and_requests_share_their_ranks(read, rows):
     inputs = read(impressions="request,user,item,pos,click\nr,u,a,1,0\nr,u,b,2,0\ns,u,a,1,1\n")
     assert inputs.impressions["time"].to_pylist() == [0, 0, 1]

@@ -96,3 +96,8 @@ def test_times_under_an_unknown_name_are_asked_about(read, refusal):
 @pytest.mark.parametrize("zone", ["BST", "CST", "CEST"])
 def test_a_zone_named_by_letters_is_not_guessed(refusal, zone):
     assert "data.time_zone" in refusal(log(f"2025-07-01 12:00:00 {zone}"))
+
+
+def test_zone_letters_are_found_far_into_the_file(refusal):
+    times = log(*["2025-01-01 12:00:00 GMT"] * 2000, "2025-07-01 12:00:00 BST")
+    assert 'line 2002: "2025-07-01 12:00:00 BST" names its zone' in refusal(times)

@@ -3,8 +3,15 @@
 import re
 from dataclasses import dataclass, field
 
-from fairsid.data.reading.columns import find_column, fold, matching, named_column, need_column
-from fairsid.data.reading.ids import check_ids, drop_non_data, exact_id
+from fairsid.data.reading.columns import (
+    find_column,
+    fold,
+    matching,
+    named_column,
+    need_column,
+    spelled,
+)
+from fairsid.data.reading.ids import check_ids, drop_non_data, exact_id, is_placeholder
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.roles import CATALOGUE_ID, ITEM_CODES, TITLE
 from fairsid.data.reading.settings import NO_COLUMN
@@ -51,6 +58,9 @@ def read_catalogue(table: Table) -> Catalogue:
     selection = "".join(f", {table.text(name)} AS {catalogue.sql(name)}" for name in columns)
     table.load("raw", f"{table.text(item)} AS item_id, {vector} AS vector {selection}")
     drop_non_data(table, "raw", {"item_id": item})
+    if catalogue.title:
+        titles = catalogue.sql(catalogue.title)
+        reading.rows(f"UPDATE raw SET {titles} = NULL WHERE {is_placeholder(titles)}")
     reading.rows(
         f"CREATE OR REPLACE VIEW listed AS SELECT rowid AS row, * REPLACE "
         f"({exact_id(table, 'raw', 'item_id', item)} AS item_id) FROM raw"
@@ -106,7 +116,7 @@ def check_coverage(table: Table) -> None:
 def _id_column(table: Table) -> str:
     """With an id and a SKU to choose from, take the one that the log uses."""
     mappings = table.reading.columns.values()
-    logged = "|".join(re.escape(fold(mapping["item_id"])) for mapping in mappings)
+    logged = "|".join(spelled(mapping["item_id"]) for mapping in mappings)
     same = matching(table.columns, logged)
     if len(same) == 1 and table.reading.settings.catalogue_id_column is None:
         table.reading.columns["items"] = {"item_id": same[0]}

@@ -15,9 +15,9 @@ _ENTITY = re.compile(r"&(#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|\w{2,31});")
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff\ud800-\udfff]")
 _TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 _LETTER = re.compile(r"[^\W\d_]")
-_MISSING = re.compile(r"(?i)na|n/a|nan|null|none|-|#[a-z/0]+[!?]?|[-+]?inf(inity)?")
+_MISSING = re.compile(r"(?i)na|n/a|nan|null|none|\\n|-|#[a-z/0]+[!?]?|[-+]?inf(inity)?")
 # A leading zero, or more digits than a float holds, marks a code and not an amount.
-_WHOLE = r"[-+]?(0|[1-9]\d{0,14}|[1-9]\d{0,2}(%s\d{3})+)"
+_WHOLE = r"[-+]?((?=[.,]\d)|0|[1-9]\d{0,14}|[1-9]\d{0,2}(%s\d{3})+)"
 _POINT_DECIMAL = re.compile(_WHOLE % "[, ]" + r"(\.\d+)?([eE][-+]\d\d?)?")
 _COMMA_DECIMAL = re.compile(_WHOLE % "[. ]" + r"(,\d+)?")
 _CURRENCY = re.compile(r"^[$€£¥₹] ?| ?[$€£¥₹]$")

@@ -23,10 +23,17 @@ from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 HEADER_ROWS = 30  # How far down a header is looked for.
+RECBOLE_TYPE = r":(token|float)(_seq)?$"
+_HEADER_ROLES = {
+    "events": (USER, SESSION, ITEM, TIME),
+    "impressions": (USER, SESSION, ITEM, TIME, POSITION),
+    "items": (CATALOGUE_ID, TITLE),
+    "recommendations": (REQUEST, USER, ITEM),
+}
 
 
 def snake_case(name: str) -> str:
-    bare = re.sub(r":(token|float)(_seq)?$| \(\d+\)$", "", name.strip())
+    bare = re.sub(rf"{RECBOLE_TYPE}| \(\d+\)$", "", name.strip())
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", bare).casefold()).strip("_")
 
 
@@ -35,30 +42,48 @@ def fold(name: str) -> str:
     return snake_case(name).replace("_", "")
 
 
+def spelled(name: str) -> str:
+    """The pattern of folded names that only the spellings of this one fit."""
+    return re.escape(fold(name))
+
+
 def matching(columns: Iterable[str], pattern: str) -> list[str]:
     return [column for column in columns if re.fullmatch(pattern, fold(column))]
 
 
 def header_score(names: list[str], kind: str, settings: DataSettings) -> int:
     """How much a row looks like the header: the number of roles that it names."""
-    roles = [CATALOGUE_ID, TITLE] if kind == "items" else [USER, SESSION, ITEM, TIME]
-    roles += [POSITION] * (kind == "impressions")
-    roles = {"scores": [SCORE, LABEL], "recommendations": [REQUEST, USER, ITEM]}.get(kind, roles)
-    folded = {fold(name) for name in names}
-    named = sum(
-        fold(getattr(settings, role.setting, None) or "?") in folded - {""}
-        or any(re.fullmatch("|".join(role.spellings), name) for name in folded)
-        for role in roles
-    )
+    if kind == "scores":
+        patterns = [SCORE.pattern, LABEL.pattern]
+    else:
+        patterns = [
+            f"{role.pattern}|{spelled(getattr(settings, role.setting) or '')}"
+            for role in _HEADER_ROLES[kind]
+        ]
+    folded = {fold(name) for name in names} - {""}
+    named = sum(any(re.fullmatch(pattern, name) for name in folded) for pattern in patterns)
     # "Product,All" above a catalogue names a role too, but the header is wider.
-    return named and named * 10 + min(len(folded - {""}), 9)
+    return named and named * 10 + min(len(folded), 9)
+
+
+def surest_column(
+    table: Table, among: list[str], spellings: Iterable[str], setting: str | None = None
+) -> str | None:
+    """The column that fits the first of these patterns that any does. Two alike are an error."""
+    found = next(filter(None, (matching(among, pattern) for pattern in spellings)), [])
+    if len(found) > 1:
+        remedy = f"Set data.{setting} to the right one." if setting else "Rename all but one."
+        raise InputError(
+            f"{table.name}: more than one column could be meant: {quoted(found)}.\n{remedy}"
+        )
+    return found[0] if found else None
 
 
 def named_column(table: Table, setting: str, name: str) -> str:
     if name in table.columns:
         return name
-    if found := matching(table.columns, re.escape(fold(name))):
-        return _only(table, setting, found)
+    if column := surest_column(table, table.columns, [spelled(name)], setting):
+        return column
     raise InputError(
         f'{table.name} has no column "{name}", which data.{setting} names.\n'
         f"Its columns are {quoted(table.columns, 30)}."
@@ -75,11 +100,11 @@ def find_column(table: Table, role: Role, among: list[str] | None = None) -> str
     # The two logs share their settings, and only one of them may need this one.
     shared = table.kind == "impressions" and role.name in reading.columns.get("events", {})
     binding = reading.strict and not shared
-    if name is not None and (binding or matching(table.columns, re.escape(fold(name)))):
+    if name is not None and (binding or matching(table.columns, spelled(name))):
         column = named_column(table, role.setting, name)
-    elif found := next(filter(None, (matching(among, s) for s in role.spellings)), None):
-        column = _only(table, role.setting, found)
-        others = [c for c in matching(among, "|".join(role.spellings)) if c != column]
+    elif usual := surest_column(table, among, role.spellings, role.setting):
+        column = usual
+        others = [c for c in matching(among, role.pattern) if c != column]
         if others and role in (USER, ITEM, CATALOGUE_ID, TIME):
             choice = f'{role.name} is "{column}", not {quoted(others)}.'
             reading.note(table.kind, f"{choice} Set data.{role.setting} to change that.")
@@ -96,12 +121,3 @@ def need_column(table: Table, role: Role, among: list[str] | None = None) -> str
         f"{table.name} has no {role.name} column. Its columns are {quoted(table.columns, 30)}.\n"
         f"Set data.{role.setting} to the right one, or add a header line if there is none."
     )
-
-
-def _only(table: Table, setting: str, found: list[str]) -> str:
-    if len(found) > 1:
-        raise InputError(
-            f"{table.name}: more than one column could be meant: {quoted(found)}.\n"
-            f"Set data.{setting} to the right one."
-        )
-    return found[0]

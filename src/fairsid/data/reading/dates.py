@@ -10,6 +10,11 @@ from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 VALID_TIMES = "BETWEEN -2208988800000 AND 7258118400000"  # 1900 to 2200
+# BST is British, or Bangladeshi. LIKE spares most rows the regular expression.
+_HAS_ZONE_LETTERS = (
+    r"written LIKE '% %T%' AND regexp_matches(written, ':\d\d\b.* [A-Z]{2,3}T\s*$') "
+    "AND written NOT LIKE '%GMT%'"
+)
 _CLOCKS = [" %H:%M", " %H:%M:%S", "", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _ZONES = ["%z", " %z", " %Z"]
 _NAMED = ["%d {} %y", "%d {} %Y", "{} %d %Y", "%a %d {} %Y", "%A %d {} %Y", "%A {} %d %Y"]
@@ -40,7 +45,7 @@ def quick_times(table: Table, sample: str) -> str:
     if fits_time_format(reading, sample):
         reading.time_format_users.add(table.kind)
         moment = f"coalesce({_parse('written', [reading.settings.time_format or ''])}, {moment})"
-    return f"epoch_ms({moment})"
+    return f"CASE WHEN {_HAS_ZONE_LETTERS} THEN NULL ELSE epoch_ms({moment}) END"
 
 
 def other_times(table: Table) -> str:
@@ -48,6 +53,13 @@ def other_times(table: Table) -> str:
     reading, log = table.reading, table.kind
     if not reading.value(f"SELECT 1 FROM {log} WHERE written IS NOT NULL LIMIT 1"):
         return "time"
+    zoned = f"SELECT rowid, written FROM {log} WHERE {_HAS_ZONE_LETTERS} ORDER BY rowid LIMIT 1"
+    for row, text in reading.rows(zoned):
+        raise InputError(
+            f"{table.locate(row, text)}: {quoted([text])} names its zone by letters, which several "
+            "zones share.\nWrite offsets such as +01:00, or remove the letters and set "
+            "data.time_zone."
+        )
     plain = "written"
     for pattern, replacement in _TIDYING:
         plain = f"regexp_replace({plain}, '{pattern}', '{replacement}', 'g')"

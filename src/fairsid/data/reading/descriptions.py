@@ -15,7 +15,7 @@ _ITEM_COLUMNS = (
 def item_columns(table: Table) -> list[str]:
     settings = table.reading.settings
     # Beside a rating, a bare title is the review's.
-    is_review = matching(table.columns, "|".join(roles.RATING.spellings)) and matching(
+    is_review = matching(table.columns, roles.RATING.pattern) and matching(
         table.columns, "(review)?(text|body)"
     )
     named = [("title_column", settings.title_column), ("vector_column", settings.vector_column)]

@@ -11,8 +11,9 @@ from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 _COUNTED_TYPES = 100
+_MINUS = r"^[-\x{2212}(] ?\d|\d-$"
 _NOT_INTEREST = (
-    "(item|order|product|cart|basket|wishlist)?"
+    "(item|order|purchase|product|cart|basket|wishlist)?"
     "(return|refund|cancel|remov|delet|dislik|unlik|unfavou?rit|unsav|skip|hid|thumbsdown"
     "|impression|shown)(e|s|ed|al|ped|den|l?ed|l?ation)?(item|order|product|cart|from.*)?"
 )
@@ -26,10 +27,13 @@ def read_events(table: Table, describe_items: bool) -> tuple[bool, Table | None]
     _choose_ratings(table, layout)
     if quantity := find_column(table, roles.QUANTITY):
         layout.fields["quantity"] = table.text(quantity)
-        layout.rules.append(Rule("return or zero quantity", "number(quantity) <= 0"))
+        # Whatever -1,200.5 or (1 200) amounts to, its sign is plain.
+        negative = f"coalesce(number(quantity) <= 0, regexp_matches(quantity, '{_MINUS}'))"
+        layout.rules.append(Rule("return or zero quantity", negative))
     if click := find_column(table, roles.CLICK):
         layout.fields["click"] = table.text(click)
-        layout.rules.append(Rule("not clicked", "click IS NOT NULL AND flag(click) = 0"))
+        unclicked = "click IS NOT NULL AND coalesce(flag(click), number(click)) <= 0"
+        layout.rules.append(Rule("not clicked", unclicked))
     described = item_columns(table) if describe_items else []
     layout.fields |= {f"about{n}": table.text(name) for n, name in enumerate(described)}
 
@@ -63,8 +67,14 @@ def _choose_types(table: Table, layout: Layout) -> None:
 
 
 def _note_types(reading: Reading) -> None:
-    commonest = "SELECT type, count(*) FROM events WHERE type NOTNULL GROUP BY 1 ORDER BY 2 DESC, 1"
-    reading.event_types = dict(reading.rows(f"{commonest} LIMIT {_COUNTED_TYPES}"))
+    # VIEW and view are one type, which goes by its commoner spelling.
+    spellings = "SELECT type, count(*) AS n FROM events WHERE type IS NOT NULL GROUP BY 1"
+    reading.event_types = dict(
+        reading.rows(
+            f"SELECT first(type ORDER BY n DESC, type DESC), sum(n) FROM ({spellings}) "
+            f"GROUP BY word(type) ORDER BY 2 DESC, 1 LIMIT {_COUNTED_TYPES}"
+        )
+    )
     if reading.event_types:
         names = quoted(sorted(reading.event_types))
         reading.note("events", f"Types that count: {names}. Choose with data.event_types.")

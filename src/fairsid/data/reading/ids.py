@@ -1,11 +1,12 @@
 """Ids stay exactly as written, unless a data frame or a spreadsheet has visibly changed them."""
 
-from fairsid.data.reading.reading import Reading, quoted
+from fairsid.data.reading.reading import Reading, literals, quoted
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 MAX_ID_LENGTH = 1_000
-PLACEHOLDERS = ["null", "none", "nan", "n/a", "#n/a", "\\n", "undefined", "(not set)"]
+_PLACEHOLDERS = ["null", "none", "nan", "n/a", "#n/a", "\\n", "undefined", "(not set)"]
+GUESTS = ("guest", "anonymous")
 _LAST_LINE = r"(?i)```|(grand )?totals?:?|summe:?|gesamt:?"
 _FAULTS = {
     f"length(id) > {MAX_ID_LENGTH}": f"is over the limit of {MAX_ID_LENGTH:,} characters.\n"
@@ -16,6 +17,11 @@ _FAULTS = {
     """starts_with(id, '{"') OR starts_with(id, '[') AND json_valid(id)""": "is a list or a "
     "record, not an id.\nExport one row for each id, with the id in a column of its own.",
 }
+
+
+def is_placeholder(column: str, *others: str) -> str:
+    """SQL for whether a cell holds what some exporter writes for no value."""
+    return f"lower({column}) IN {literals([*_PLACEHOLDERS, *others])}"
 
 
 def drop_non_data(table: Table, raw: str, id_columns: dict[str, str]) -> None:
@@ -44,10 +50,10 @@ def exact_id(table: Table, raw: str, column: str, name: str) -> str:
 
 
 def without_point_zero(reading: Reading, raw: str, column: str) -> str:
-    values = f"SELECT 1 FROM {raw} WHERE {column} IS NOT NULL"
+    values = f"SELECT 1 FROM {raw} WHERE NOT {is_placeholder(column)}"
     other = rf"{values} AND NOT regexp_full_match({column}, '-?\d+[.,]0') LIMIT 1"
     whole = not reading.value(other) and reading.value(f"{values} LIMIT 1")
-    return f"left({column}, -2)" if whole else column
+    return f"regexp_replace({column}, '[.,]0$', '')" if whole else column
 
 
 def check_ids(table: Table, ids: str, rows: str, column: str) -> None:

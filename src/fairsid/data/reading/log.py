@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from fairsid.data.reading.columns import find_column, need_column
 from fairsid.data.reading.dates import other_times
-from fairsid.data.reading.ids import PLACEHOLDERS, drop_non_data, exact_id
+from fairsid.data.reading.ids import GUESTS, drop_non_data, exact_id, is_placeholder
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.roles import ITEM, SESSION, USER
 from fairsid.data.reading.rules import Rule, apply_rules
@@ -59,7 +59,11 @@ def load_log(table: Table, layout: Layout) -> bool:
 
 
 def _final_ids(table: Table, names: dict[str, str | None]) -> dict[str, str]:
-    settings = table.reading.settings
+    reading, settings = table.reading, table.reading.settings
+    for role, name in names.items():
+        if name and not (role == "user_id" and settings.guest_ids):
+            empty = is_placeholder(role, *(GUESTS if role == "user_id" else ()))
+            reading.rows(f"UPDATE {table.kind} SET {role} = NULL WHERE {empty}")
     ids = {role: exact_id(table, table.kind, role, name) for role, name in names.items() if name}
     user = ids["user_id"]
     if settings.guest_ids:
@@ -105,7 +109,7 @@ def _share_times(table: Table) -> None:
     table.reading.rows(
         f"""UPDATE {table.kind} SET group_id = NULL WHERE group_id IN (
             SELECT group_id FROM {table.kind}
-            WHERE lower(group_id) IN {literals([*PLACEHOLDERS, "na", "0", "-1"])}
+            WHERE lower(group_id) IN ('na', '0', '-1')
             GROUP BY 1 HAVING min(user_id) < max(user_id))"""
     )
     table.reading.rows(

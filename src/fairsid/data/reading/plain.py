@@ -1,11 +1,9 @@
 """Files that are not logs, such as scores and lists, as columns of text."""
 
-import re
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairsid.data.reading.columns import fold, matching
+from fairsid.data.reading.columns import spelled, surest_column
 from fairsid.data.reading.reading import Reading, quoted
 from fairsid.data.reading.sources import Source, open_table
 from fairsid.errors import InputError
@@ -27,14 +25,10 @@ class PlainTable:
             raise InputError(f"{self.name} has no rows.")
 
     def find(self, *spellings: str) -> str | None:
-        """The column with the first of these patterns of folded names that any has."""
-        found = next(filter(None, (matching(self.columns, pattern) for pattern in spellings)), [])
-        if len(found) > 1:
-            raise InputError(f"{self.name}: more than one column could be meant: {quoted(found)}.")
-        return found[0] if found else None
+        return surest_column(self.table, self.columns, spellings)
 
     def need(self, role: str, *spellings: str) -> str:
-        if column := self.find(*spellings or [re.escape(fold(role))]):
+        if column := self.find(*spellings or [spelled(role)]):
             return column
         raise InputError(f'{self.name} has no column "{role}". It has {quoted(self.columns, 30)}.')
 

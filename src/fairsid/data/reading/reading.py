@@ -27,8 +27,9 @@ CREATE MACRO number(x) AS coalesce(
 CREATE MACRO flag(x) AS CASE
     WHEN try_cast(x AS DOUBLE) IN (0, 1) THEN x::DOUBLE::TINYINT
     WHEN x IS NULL OR lower(x) IN ('false', 'f', 'no', 'n') THEN 0::TINYINT
-    WHEN lower(x) IN ('true', 't', 'yes', 'y') THEN 1::TINYINT END;
-CREATE MACRO word(x) AS regexp_replace(lower(x), '[^\pL\pN]', '', 'g');
+    WHEN lower(x) IN ('true', 't', 'yes', 'y') THEN 1::TINYINT
+    WHEN number(x) IN (0, 1) THEN number(x)::TINYINT END;
+CREATE MACRO word(x) AS regexp_replace(lower(nfc_normalize(x)), '[^\pL\pN]', '', 'g');
 """  # noqa: RUF001
 
 

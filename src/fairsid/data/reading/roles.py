@@ -16,14 +16,22 @@ CONTEXTS += "|locale|context)(type|category|name)?"
 
 
 @dataclass(frozen=True)
-class Role:
-    name: str
-    setting: str
+class UsualNames:
     spellings: tuple[str, ...]  # Patterns of folded names, the surest first.
+
+    @property
+    def pattern(self) -> str:
+        return "|".join(self.spellings)
+
+
+@dataclass(frozen=True)
+class Role(UsualNames):
+    name: str
+    setting: str  # The field of DataSettings that names another column.
 
 
 def _role(name: str, setting: str, *spellings: str) -> Role:
-    return Role(name, f"{setting}_column", (name.replace("_", ""), *spellings))
+    return Role((name.replace("_", ""), *spellings), name, f"{setting}_column")
 
 
 USER = _role(
@@ -42,7 +50,7 @@ ITEM = _role(
 )
 # In a catalogue, a bare "product" or "content" beside an "id" is text.
 ITEM_CODES = (*ITEM.spellings[:-1], "id")
-CATALOGUE_ID = Role("item_id", "catalogue_id_column", (*ITEM_CODES, ITEM.spellings[-1]))
+CATALOGUE_ID = Role((*ITEM_CODES, ITEM.spellings[-1]), "item_id", "catalogue_id_column")
 TIME = _role(
     "timestamp",
     "time",
@@ -65,8 +73,8 @@ REQUEST = _role(
 )
 POSITION = _role("position", "position", "pos|rank|slot|(item|list|display)(position|rank)")
 CLICK = _role("click", "click", "(is|was|has)?click(ed|s)?", "label")
-SCORE = _role("score", "score", "(raw|model)score|logit", "pred(iction|icted)?|prob(ability)?|p")
-LABEL = _role("label", "label", "outcome|target|y", *CLICK.spellings, OUTCOMES)
+SCORE = UsualNames(("score", "(raw|model)score|logit", "pred(iction|icted)?|prob(ability)?|p"))
+LABEL = UsualNames(("label", "outcome|target|y", *CLICK.spellings, OUTCOMES))
 TITLE = _role(
     "title", "title", f"{_ITEM}(title|name)", "name|headline", f"{_ITEM}?(description|desc)"
 )

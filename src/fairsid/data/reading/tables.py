@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from fairsid.data.reading.catalogue import Catalogue
 from fairsid.data.reading.cells import clean, prose, typed
+from fairsid.data.reading.columns import RECBOLE_TYPE
 from fairsid.data.reading.impressions import Impressions
 from fairsid.data.reading.reading import Reading
 
@@ -44,7 +45,7 @@ def items_table(reading: Reading, catalogue: Catalogue, has_impressions: bool) -
     if catalogue.vector_size:
         columns["vector"] = rows["vector"].cast(pa.list_(pa.float32(), catalogue.vector_size))
     for name, column in cells.items():
-        own_name = re.sub(r":(token|float)(_seq)?$", "", name)
+        own_name = re.sub(RECBOLE_TYPE, "", name)
         while own_name in (*columns, "vector"):
             own_name += "_"
         columns[own_name] = pa.array(values[name] or column, None if values[name] else pa.string())

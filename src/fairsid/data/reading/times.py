@@ -8,12 +8,12 @@ from fairsid.data.reading.dates import VALID_TIMES, fits_time_format, quick_time
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.roles import TIME
 from fairsid.data.reading.settings import TIME_UNITS
+from fairsid.data.reading.summary import LEAST_DATE_SECONDS
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 _CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?(\s?[ap]m)?", re.IGNORECASE)
 _LOOKS_LIKE_A_TIME = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{4}.*|1[0-9]{9}(\d{3})?")
-_ZONE_LETTERS = re.compile(r":\d\d\b.* (?!GMT)[A-Z]{2,3}T\s*$")  # BST is British, or Bangladeshi.
 _FROM_UNIT = {
     "s": "{} * 1000",
     "ms": "{}",
@@ -33,7 +33,7 @@ _EXCEL_1990, _EXCEL_2100 = 32874, 73051
 def time_text(table: Table) -> str | None:
     """SQL for the time as text, joining a column of dates with a column of clock times."""
     settings = table.reading.settings
-    candidates = matching(table.columns, "|".join(TIME.spellings))
+    candidates = matching(table.columns, TIME.pattern)
     clocks = [name for name in candidates if _CLOCK.fullmatch(_first_value(table, name))]
     column = find_column(table, TIME, [name for name in table.columns if name not in clocks])
     if column is None:
@@ -51,13 +51,7 @@ def time_selections(table: Table, text: str) -> list[str]:
 
     They add `time` in milliseconds, and leave in `written` only what they could not read.
     """
-    values = table.peek(text, 1000)
-    if zoned := next(filter(_ZONE_LETTERS.search, values), None):
-        raise InputError(
-            f"{table.name}: {quoted([zoned])} names its zone by letters, which several zones "
-            "share.\nWrite offsets such as +01:00, or remove the letters and set data.time_zone."
-        )
-    sample = f"(SELECT unnest({literals(values)}) AS written)"
+    sample = f"(SELECT unnest({literals(table.peek(text, 1000))}) AS written)"
     if formula := _unit_formula(table, sample):
         steps = ["*, number(written) AS time", f"* REPLACE ({formula.format('time')} AS time)"]
     else:
@@ -83,7 +77,7 @@ def _unit_formula(table: Table, sample: str) -> str | None:
         return _FROM_UNIT[setting]
     if not numeric or compact or fits_time_format(reading, sample):
         return None
-    if median >= 1e8:
+    if median >= LEAST_DATE_SECONDS:
         return _FROM_ANY_UNIT
     if least > _EXCEL_1990 and median < _EXCEL_2100:
         reading.note(table.kind, "The times are read as a spreadsheet's day numbers.")

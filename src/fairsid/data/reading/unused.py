@@ -19,7 +19,7 @@ def refuse_unused_settings(reading: Reading) -> None:
             if kind not in reading.columns and getattr(settings, name) not in (None, []):
                 raise InputError(f"data.{name} has no effect with no {kind} file. Remove it.")
     for role in vars(roles).values():
-        if isinstance(role, roles.Role) and getattr(settings, role.setting, None) not in (
+        if isinstance(role, roles.Role) and getattr(settings, role.setting) not in (
             None,
             NO_COLUMN,
         ):
