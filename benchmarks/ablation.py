@@ -18,8 +18,9 @@ from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part, Requests
 from fairsid.hardware import reproducible
 from fairsid.model.network import GenerativeModel
+from fairsid.model.policy import Policy, Weights
 from fairsid.model.replay import replay
-from fairsid.model.scorer import Policy, Scorer, Weights
+from fairsid.model.scorer import Scorer
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Array
 from fairsid.tokenizer.tokenizer import CodedItems

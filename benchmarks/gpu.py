@@ -16,8 +16,9 @@ from fairsid.data.activity import Activity
 from fairsid.data.cooccurrence import Pairs
 from fairsid.data.events import Events
 from fairsid.model.network import GenerativeModel, ModelSettings
+from fairsid.model.policy import Policy, Weights
 from fairsid.model.ranking import rank
-from fairsid.model.scorer import Policy, Scorer, Weights
+from fairsid.model.scorer import Scorer
 from fairsid.tokenizer.fitting import TokenizeSettings, fit_tokenizer
 from fairsid.training.loop import TrainSettings, fit
 

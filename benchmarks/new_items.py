@@ -11,8 +11,9 @@ from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.metrics import K, ndcg, recall
 from fairsid.data.events import Part
 from fairsid.model.network import GenerativeModel
+from fairsid.model.policy import Policy
 from fairsid.model.replay import replay
-from fairsid.model.scorer import Policy, Scorer
+from fairsid.model.scorer import Scorer
 from fairsid.training.unseen import BARRED, with_bonus
 
 SHARE = 0.05

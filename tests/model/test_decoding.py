@@ -5,14 +5,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn.functional import cosine_similarity
+from torch.nn.functional import cosine_similarity, normalize
 
+from fairsid.model import new_items
 from fairsid.model.exact import dense_and_lift, score_all
 from fairsid.model.frequency import Correction
 from fairsid.model.item_sets import Shelf
 from fairsid.model.network import GenerativeModel
+from fairsid.model.policy import Weights
 from fairsid.model.ranking import Restrictions, candidate_features, rank
-from fairsid.model.scorer import Weights
 from fairsid.ragged import Ragged
 from fairsid.training.losses import sibling_loss, token_loss
 
@@ -26,6 +27,8 @@ WEIGHTS = Weights(
     popular=-0.1,
     new=0.4,
     together=0.7,
+    popular_taste=0.3,
+    new_taste=2,
 )
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
@@ -38,6 +41,11 @@ def test_exact_scoring_matches_walking_each_item_s_id_by_hand(scorer_of, random_
     scorer, head, codes = scorer_of(model), model.head, model.items.codes[:, :levels]
     query = scorer.query(HISTORIES[:1])
     expected = torch.zeros(len(codes))
+    units, vectors = normalize(model.item_table(torch.arange(len(codes)))), model.items.vectors
+    trained = model.items.counts.nonzero()[:, 0]
+    for new in (model.items.counts == 0).nonzero()[:, 0]:
+        likeness, nearest = (vectors[trained] @ vectors[new]).topk(20)
+        units[new] = (likeness / 0.15).softmax(0) @ units[trained[nearest]]
     for item, code in enumerate(codes):
         context, rivals = query.states[0], torch.arange(len(codes))
         for depth, token in enumerate(code):
@@ -48,12 +56,7 @@ def test_exact_scoring_matches_walking_each_item_s_id_by_hand(scorer_of, random_
             rivals = rivals[codes[rivals, depth] == token]
             if depth + 1 < levels:
                 context = context + head.prefixes[depth, token]
-        logits = (
-            cosine_similarity(
-                model.item_table(torch.arange(len(codes))), model.dense(query.states[0])
-            )
-            / 0.07
-        )
+        logits = units @ normalize(model.dense(query.states[0]), dim=0) / 0.07
         expected[item] += logits[item] - logits[rivals].logsumexp(0)
     assert torch.allclose(sum(dense_and_lift(scorer, query))[0], expected, atol=1e-4)
     assert expected.exp().sum() == pytest.approx(1, abs=1e-4)
@@ -65,16 +68,17 @@ def test_exact_scoring_matches_walking_each_item_s_id_by_hand(scorer_of, random_
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("levels", "tokens"), [(1, 4), (2, 4), (3, 4), (3, 16)])
+@pytest.mark.parametrize(
+    ("levels", "tokens", "ids"), [(1, 4, 0.5), (2, 4, 0.5), (2, 4, 0), (3, 4, 0.5), (3, 16, 0.5)]
+)
 def test_a_beam_as_wide_as_the_catalogue_matches_exact_scoring(
-    scorer_of, random_model, levels, tokens, device
+    scorer_of, random_model, levels, tokens, ids, device
 ):
     scorer = scorer_of(
         random_model(levels, tokens=tokens, device=device),
-        weights=WEIGHTS,
+        weights=WEIGHTS.model_copy(update={"ids": ids}),
         correction=Correction(strength=0.3),
         unseen_bonus=-0.5,
-        unseen_lean=1,
     )
     items, scores, logits = rank(scorer, HISTORIES, k=10)
     exact = score_all(scorer, scorer.query(HISTORIES)).topk(10)
@@ -140,6 +144,39 @@ def test_priors_steer_the_beam_to_items_that_the_model_would_prune(scorer_of, ra
     trending = scorer_of(model, beam_width=1, weights=Weights(recent=10))
     fashion = replace(trending.activity, recent_counts=999 * np.eye(60)[41])
     assert rank(trending.as_of(fashion), history, 1)[0].tolist() == [[41]]
+
+
+def test_co_occurrence_and_tastes_follow_their_formulas(scorer_of, random_model):
+    model, off = random_model(), {"ids": 0, "dense": 0}
+    counts = model.items.counts.numpy()
+
+    def gain(**weights):
+        scorers = (scorer_of(model, weights=Weights(**off, **its)) for its in (weights, {}))
+        with_it, without = (score_all(s, s.query(Ragged.from_lists([[4, 8]])))[0] for s in scorers)
+        return (with_it - without).numpy()
+
+    pairs = np.zeros(60)
+    pairs[[5, 28, 9, 56]] = 0.7 * 3, 0.7 * 2, 1, 3  # As `scorer_of` makes them.
+    assert gain(together=1) == pytest.approx(np.log1p(20 * pairs / (counts + 1) ** 0.75), abs=1e-4)
+    demand = np.arange(60) % 7 + (counts + 1) / (counts.max() + 2)
+    centred = np.log1p(counts) - np.average(np.log1p(counts), weights=demand)
+    taste = np.average(centred[[4, 8]], weights=[0.7, 1])
+    assert gain(popular_taste=1) == pytest.approx(taste * centred, abs=1e-4)
+
+
+def test_in_a_large_catalogue_a_new_item_borrows_from_items_with_close_ids(
+    scorer_of, random_model, monkeypatch
+):
+    model = random_model()
+    trained = model.items.counts > 0
+    monkeypatch.setattr(new_items, "MAX_PAIRS", int(trained.sum() * (~trained).sum()) / 5.5)
+    units = scorer_of(model).units
+    for block in model.tree.order.split(10):
+        lenders = units[block[trained[block]]]
+        for unit in units[block[~trained[block]]]:
+            shares = torch.linalg.lstsq(lenders.T, unit[:, None]).solution
+            assert shares.sum() == pytest.approx(1, abs=1e-3)
+            assert shares.min() > -1e-3
 
 
 def test_a_saved_model_scores_the_same(scorer_of, random_model, tmp_path):

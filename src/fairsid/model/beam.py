@@ -57,9 +57,8 @@ def beam_search(
     within = row_log_softmax(signals["dense"], beam, len(alive[0]))
     signals["ids"] = log_probs[alive].index_select(0, beam) + within
     scores = weights.total(signals) + scorer.priors.index_select(0, items)
-    scores += scorer.lean(signals["dense"], signals["similar"]) * scorer.unseen.index_select(
-        0, items
-    )
+    unseen = scorer.unseen.index_select(0, items)
+    scores += scorer.lean(signals["dense"], signals["similar"]) * unseen
     scores = scores.masked_fill(~filters.admit(rows, items), -torch.inf)
     return row_top_k(scores, rows, items, len(query), k)
 

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from fairsid.model.scorer import Query, Scorer
+from fairsid.hardware import upload
+from fairsid.model.scorer import TASTES, Query, Scorer
 
 # Request-item pairs in one batch of exact scoring.
 PAIRS_PER_BATCH = 2**22
@@ -19,6 +20,12 @@ def exact_batch_size(scorer: Scorer) -> int:
 def working_space(scorer: Scorer, requests: int) -> Tensor:
     """Reused from batch to batch. Fresh memory costs more in page faults than in arithmetic."""
     return scorer.units.new_empty(2, requests * len(scorer.units))
+
+
+def _matrices(scorer: Scorer, query: Query, space: Tensor | None) -> list[Tensor]:
+    """Two of [items, requests]. With items as rows, products and sums by leaf are faster."""
+    space, size = working_space(scorer, len(query)) if space is None else space, len(scorer.units)
+    return [row[: len(query) * size].view(size, -1) for row in space.unbind()]
 
 
 @torch.no_grad()
@@ -44,9 +51,7 @@ def dense_and_lift(
     That is its leaf's log-probability, less the log-sum-exp of the dense logits in the leaf.
     space: from `working_space`, to write both in.
     """
-    space, shape = working_space(scorer, len(query)) if space is None else space, (-1, len(query))
-    # With items as rows, the products are faster and a leaf's sums are over whole rows.
-    dense, lift = (row[: len(query) * len(scorer.units)].view(shape) for row in space.unbind())
+    dense, lift = _matrices(scorer, query, space)
     torch.mm(scorer.tables(len(query))[0], query.dense.T, out=dense)
     log_probs, leaves = leaf_log_probs(scorer, query).T, scorer.model.tree.levels[-1].node_of
     # Logits are bounded, so exp is safe.
@@ -55,24 +60,32 @@ def dense_and_lift(
     return dense.T, torch.gather(totals.log_().neg_().add_(log_probs), 0, places, out=lift).T
 
 
+@torch.no_grad()
 def score_all(scorer: Scorer, query: Query, space: Tensor | None = None) -> Tensor:
     """[requests, items] final scores."""
-    weights = scorer.policy.weights
-    dense, lift = dense_and_lift(scorer, query, space)
-    scores = torch.add(scorer.priors, lift, alpha=weights.ids, out=lift)
-    scores.add_(dense, alpha=weights.ids + weights.dense)
+    weights, (units, vectors) = scorer.policy.weights, scorer.tables(len(query))
+    if weights.ids:
+        scratch, scores = dense_and_lift(scorer, query, space)
+        torch.add(scorer.priors, scores, alpha=weights.ids, out=scores)
+        scores.add_(scratch, alpha=weights.ids + weights.dense)
+    else:
+        scratch, scores = (its.T for its in _matrices(scorer, query, space))
+        torch.addmm(scorer.priors[:, None], units, query.dense.T, alpha=weights.dense, out=scores.T)
     if weights.similar:
-        scores.addmm_(query.profiles, scorer.tables(len(query))[1].T, alpha=weights.similar)
-    if scorer.policy.unseen_lean and len(unseen := scorer.unseen_items):
-        similar = scorer.model.items.vectors.index_select(0, unseen) @ query.profiles.T
-        scores.T.index_add_(0, unseen, scorer.lean(dense.T.index_select(0, unseen), similar))
+        scores.addmm_(query.profiles, vectors.T, alpha=weights.similar)
+    if any(tastes := [getattr(weights, f"{name}_taste") for name in TASTES]):
+        scores.addmm_(query.tastes * upload(torch.tensor(tastes), scores.device), scorer.traits.T)
+    if len(unseen := scorer.unseen_items):
+        pairs = (scorer.units, query.dense), (scorer.model.items.vectors, query.profiles)
+        dots = (table.index_select(0, unseen) @ queries.T for table, queries in pairs)
+        scores.T.index_add_(0, unseen, scorer.lean(*dots))
     own, together = query.own, query.together
-    # `dense` serves as scratch space. An item that is in a set twice adds its signal in two parts.
+    # An item that is in a set twice adds its signal in two parts.
     if weights.own or weights.own_count or weights.own_popular:
-        counts = own.member_totals(dense)
+        counts = own.member_totals(scratch)
         signals = scorer.own_signals(own.items, counts)
         own.add_to(scores, weights.total(signals) / counts)
     if weights.together:
-        totals = together.member_totals(dense)
+        totals = together.member_totals(scratch)
         together.add_to(scores, totals.log1p().div_(totals).mul_(weights.together))
     return scores

@@ -7,68 +7,29 @@ from typing import Self
 
 import numpy as np
 import torch
-from pydantic import BaseModel
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
 from fairsid.data.activity import Activity
 from fairsid.data.events import Requests
-from fairsid.model.frequency import Correction
+from fairsid.hardware import upload
 from fairsid.model.item_sets import ItemSets
 from fairsid.model.network import GenerativeModel
+from fairsid.model.new_items import borrow_for_new_items
 from fairsid.model.pairs import pair_dots
+from fairsid.model.policy import Policy
 from fairsid.model.ranking_head import RankingHead
 from fairsid.ragged import Array, Ragged
 
 # In a user's profile, each item weighs this share of the one after it.
 PROFILE_DECAY = 0.7
 TOGETHER_REACH = 8  # The last items whose neighbours count.
+# A pair counts this much over this power of the neighbour's events: best sellers go with anything.
+TOGETHER_SCALE, TOGETHER_DAMPING = 20, 0.75
+TASTES = ("popular", "new")
+UNSEEN_LEAN = 0.3  # An item with no event has only the user's interest in it, which counts more.
 HEAD_SIGNALS = ("dense", "similar", "together", "own")
 ITEMS_PER_CHUNK, HISTORIES_PER_CHUNK = 2**15, 256
-
-
-class Weights(BaseModel, frozen=True):
-    ids: float = 0.5  # Log-probability of generating the item.
-    dense: float = 0.5  # Cosine of the user's state and the item, over the temperature.
-    similar: float = 0  # Cosine of the user's text profile and the item's vector.
-    together: float = 0  # Log of how often others chose it beside the last items, plus one.
-    own: float = 0  # 1 if the history holds the item.
-    own_count: float = 0  # Log of how often it does.
-    own_popular: float = 0  # `own` times `popular`, which says little about buying again.
-    recent: float = 0  # Log of the item's recent events, plus one.
-    popular: float = 0  # Log of its training events, plus one.
-    new: float = 0  # 1 if it has no training event.
-
-    def total(self, signals: dict[str, Tensor]) -> Tensor:
-        terms = [getattr(self, name) * value for name, value in signals.items()]
-        return sum(terms[1:], terms[0])
-
-
-class Trial(BaseModel, frozen=True):
-    """A strength of the correction, and what it did on validation requests."""
-
-    strength: float
-    ndcg: float
-    dgu: float
-    allowed: bool
-
-
-class Policy(BaseModel, frozen=True):
-    """How a trained model is decoded. All but the search's size is chosen on validation data."""
-
-    beam_width: int
-    exact_up_to: int
-    exclude_seen: bool
-    weights: Weights = Weights()
-    correction: Correction = Correction()
-    # For items with no event so far: a bonus, and how far their score leans on text alone.
-    unseen_bonus: float = 0
-    unseen_lean: float = 0
-    trials: list[Trial] = []
-    reorder: bool = False  # The ranking head orders the best `beam_width` candidates.
-
-    def at(self, strength: float) -> Self:
-        return self.model_copy(update={"correction": self.correction.at(strength)})
 
 
 @dataclass(frozen=True)
@@ -78,6 +39,7 @@ class Query:
     states: Tensor  # [requests, width]
     dense: Tensor  # [requests, width]
     profiles: Tensor  # [requests, dimensions]
+    tastes: Tensor  # [requests, TASTES]
     own: ItemSets
     together: ItemSets
 
@@ -112,6 +74,7 @@ class Scorer:
             self.units[items] = model.item_table(items)
         self.norms = self.units.norm(dim=1, keepdim=True).clamp(min=1e-12)
         self.units /= self.norms
+        borrow_for_new_items(model, self.units)
         self.token_units = normalize(model.head.outputs, dim=-1)
         self._by_row, small = (self.units, model.items.vectors), not model.is_large
         self._by_column = tuple(x.T.contiguous().T if small else x for x in self._by_row)
@@ -168,6 +131,10 @@ class Scorer:
         # With no history: recent best sellers, smoothed by training events.
         demand = recent + (counts + 1) / (counts.max() + 2)
         self.fallback = (demand.log() + absent).log_softmax(0)
+        # Centred on what is in demand, so that a typical user's taste changes no score.
+        traits = torch.stack([self.item_signals[name] for name in TASTES], 1)
+        self.traits = traits - self.fallback.exp() @ traits
+        self._damping = (TOGETHER_SCALE / (activity.counts + 1) ** TOGETHER_DAMPING).astype("f")
 
     @cached_property
     def child_priors(self) -> list[Tensor]:
@@ -190,47 +157,53 @@ class Scorer:
         chunks = (
             every[n : n + HISTORIES_PER_CHUNK] for n in range(0, len(every), HISTORIES_PER_CHUNK)
         )
-        states = torch.cat([self._states(chunk) for chunk in chunks])
+        states = torch.cat([self._states(*self._window(chunk)[1:]) for chunk in chunks])
         return replace(requests, histories=Encoded(every.values, every.starts, every.ends, states))
 
-    @torch.no_grad()
-    def _states(self, histories: Ragged) -> Tensor:
-        if isinstance(histories, Encoded):
-            return histories.states
+    def _window(self, histories: Ragged) -> tuple[Array, Array, Array, Array]:
+        """What the model reads: each event's request, place and item, and [requests] lengths."""
         window = histories.last(self.model.settings.history)
         rows, places = window.places()
-        arrays = window.values[window.starts[rows] + places], window.lengths.cumsum() - 1
-        items, lasts = (torch.from_numpy(array).to(self.model.device) for array in arrays)
+        return rows, places, window.values[window.starts[rows] + places], window.lengths
+
+    @torch.no_grad()
+    def _states(self, places: Array, chosen: Array, lengths: Array) -> Tensor:
+        arrays = chosen, lengths.cumsum() - 1
+        items, lasts = (upload(torch.from_numpy(array), self.model.device) for array in arrays)
         inputs = self.units.index_select(0, items).mul_(self.norms.index_select(0, items))
         return self.model.backbone(inputs, torch.from_numpy(places), lasts)
 
     @torch.no_grad()
     def query(self, histories: Ragged) -> Query:
         model, device = self.model, self.model.device
-        window = histories.last(model.settings.history)
-        rows, places = window.places()
-        chosen, lengths = window.values[window.starts[rows] + places], window.lengths
+        rows, places, chosen, lengths = window = self._window(histories)
         age = lengths[rows] - 1 - places
-        decay = (PROFILE_DECAY**age).astype("float32")
-        arrays = chosen, np.flatnonzero(places == 0), decay
-        items, firsts, shares = (torch.from_numpy(array).to(device) for array in arrays)
-        states = self._states(histories)
-        profiles = embedding_bag(
-            items, model.items.vectors, firsts, mode="sum", per_sample_weights=shares
+        decay = (PROFILE_DECAY**age).astype("f")
+        shares = (decay / np.bincount(rows, decay)[rows]).astype("f")
+        arrays = chosen, np.flatnonzero(places == 0), shares
+        items, firsts, weights = (upload(torch.from_numpy(array), device) for array in arrays)
+        profiles, tastes = (
+            embedding_bag(items, table, firsts, mode="sum", per_sample_weights=weights)
+            for table in (model.items.vectors, self.traits)
         )
+        states = histories.states if isinstance(histories, Encoded) else self._states(*window[1:])
         latest = age < TOGETHER_REACH
-        owners, neighbours, weights = self.activity.neighbours_of(chosen[latest])
+        owners, neighbours, counts = self.activity.neighbours_of(chosen[latest])
+        counts = counts * decay[latest][owners] * self._damping[neighbours]
         return Query(
             states,
             model.dense_queries(states),
             normalize(profiles),
+            tastes,
             ItemSets(model.tree, *histories.pairs()),
-            ItemSets(model.tree, rows[latest][owners], neighbours, weights * decay[latest][owners]),
+            ItemSets(model.tree, rows[latest][owners], neighbours, counts),
         )
 
     def signals(self, query: Query, rows: Tensor, items: Tensor) -> dict[str, Tensor]:
         """[pairs] each signal but `ids` and those of the item alone. Rows must be sorted."""
+        tastes = query.tastes.index_select(0, rows) * self.traits.index_select(0, items)
         return self.own_signals(items, query.own.item_totals(rows, items)) | {
+            **{f"{name}_taste": column for name, column in zip(TASTES, tastes.T, strict=True)},
             "dense": pair_dots(query.dense, self.units, rows, items),
             "similar": pair_dots(query.profiles, self.model.items.vectors, rows, items),
             "together": query.together.item_totals(rows, items).log1p(),
@@ -250,11 +223,9 @@ class Scorer:
         return self._item_terms[items].addmm_(features, self.head.features)
 
     def lean(self, dense: Tensor, similar: Tensor) -> Tensor:
-        """What an unseen item's score gains. It has no embedding of its own, so text says more."""
-        weights, lean = self.policy.weights, self.policy.unseen_lean
-        return torch.add(
-            similar * (2 * lean * weights.similar), dense, alpha=-lean * weights.dense / 2
-        )
+        """What an unseen item's score gains."""
+        weights = self.policy.weights
+        return (similar * weights.similar).add_(dense, alpha=weights.dense).mul_(UNSEEN_LEAN)
 
     def own_signals(self, items: Tensor, counts: Tensor) -> dict[str, Tensor]:
         """counts: how often the history holds each item."""

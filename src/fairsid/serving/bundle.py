@@ -16,8 +16,9 @@ from fairsid.calibration.calibrator import Calibrator
 from fairsid.data.dataset import DatasetFacts
 from fairsid.id_index import rows_in
 from fairsid.model.network import GenerativeModel
+from fairsid.model.policy import Policy
 from fairsid.model.ranking_head import RankingHead
-from fairsid.model.scorer import Policy, Scorer
+from fairsid.model.scorer import Scorer
 from fairsid.serving.manifest import seal, verify
 from fairsid.serving.snapshot import Snapshot, read_table
 from fairsid.tensor_files import Stored, load_tensors, save_tensors

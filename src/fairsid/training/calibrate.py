@@ -14,9 +14,9 @@ from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
 from fairsid.errors import InputError
 from fairsid.model.network import GenerativeModel
+from fairsid.model.policy import Policy
 from fairsid.model.ranking_head import RankingHead
 from fairsid.model.replay import replay
-from fairsid.model.scorer import Policy
 from fairsid.settings import Settings
 from fairsid.training.debias import DebiasSettings, make_fair
 from fairsid.training.ranking_head import fit_ranking_head, two_heads

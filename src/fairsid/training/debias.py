@@ -11,7 +11,7 @@ from pydantic import Field
 from fairsid.audit.metrics import group_unfairness, ndcg
 from fairsid.data.activity import popularity_groups
 from fairsid.model.frequency import Correction, Frequencies, Schedule
-from fairsid.model.scorer import Policy, Trial
+from fairsid.model.policy import Policy, Trial
 from fairsid.progress import track
 from fairsid.ragged import Array
 from fairsid.settings import Settings

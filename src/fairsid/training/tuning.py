@@ -12,9 +12,10 @@ from fairsid.data.dataset import Dataset
 from fairsid.data.events import Events, Part, Requests
 from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel
+from fairsid.model.policy import Policy
 from fairsid.model.ranking_head import RankingHead
 from fairsid.model.replay import replay
-from fairsid.model.scorer import Policy, Scorer
+from fairsid.model.scorer import Scorer
 from fairsid.ragged import Array
 from fairsid.settings import Settings
 from fairsid.tokenizer.tokenizer import CodedItems

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from fairsid.audit.metrics import ndcg
-from fairsid.model.scorer import Policy
+from fairsid.model.policy import Policy
 from fairsid.progress import track
 from fairsid.ragged import Array
 from fairsid.training.tuning import Tuning
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 def with_bonus(policy: Policy, bonus: float) -> Policy:
-    return policy.model_copy(update={"unseen_bonus": bonus, "unseen_lean": float(bonus > BARRED)})
+    return policy.model_copy(update={"unseen_bonus": bonus})
 
 
 def pick_bonus(
@@ -29,7 +29,7 @@ def pick_bonus(
     dataset, requests = tuning.dataset, tuning.requests
     unseen = (dataset.activity_after_training.counts == 0) & dataset.listed
     if not unseen.any():
-        return policy.model_copy(update={"unseen_bonus": 0, "unseen_lean": 0})
+        return with_bonus(policy, 0)
     floor = (1 - budget) * ndcg(lists_of(with_bonus(policy, BARRED)), requests.targets).mean()
     low, high = LOWEST, HIGHEST
     for _ in track(range(HALVINGS), "Making room for new items"):

@@ -5,18 +5,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from fairsid.calibration.prior import minimise
 from fairsid.data.events import Requests
 from fairsid.model.exact import dense_and_lift, exact_batch_size
 from fairsid.model.network import GenerativeModel
+from fairsid.model.policy import Weights
 from fairsid.model.ranking import batches
-from fairsid.model.scorer import Scorer, Weights
+from fairsid.model.scorer import Scorer
 from fairsid.training.tuning import Tuning
 
 # Every item is scored for each request, so a larger catalogue gets fewer.
 MIN_REQUESTS, MAX_REQUESTS, MAX_PAIRS = 1000, 6000, 5 * 10**8
-CANDIDATES = 512
+CANDIDATES, ITERATIONS = 512, 60
 # The prior: each signal's weight is this far from its default, give or take.
-DEVIATIONS = {"ids": 0.5, "dense": 0.5, "similar": 3.0, "own": 5.0}
+DEVIATIONS = {"ids": 0.5, "dense": 0.5, "similar": 3.0, "own": 5.0, "new_taste": 3.0}
+MIN_ID_WEIGHT = 0.1  # A smaller one changes few lists, and computing it takes a third of the time.
 
 
 def fit_weights(model: GenerativeModel, tuning: Tuning) -> Weights:
@@ -36,18 +39,16 @@ def fit_weights(model: GenerativeModel, tuning: Tuning) -> Weights:
     start = signals.new_tensor(list(defaults.values()))
     deviations = signals.new_tensor([DEVIATIONS.get(name, 1.0) for name in defaults])
     shift = torch.zeros_like(start, requires_grad=True)
-    optimizer = torch.optim.LBFGS([shift], max_iter=60, line_search_fn="strong_wolfe")
 
-    def loss() -> Tensor:
-        optimizer.zero_grad()
+    def misfit() -> Tensor:
         scores = signals @ (start + shift * deviations)
-        misfit = (scores + corrections).logsumexp(1) @ labels.sum(1) - (scores * labels).sum()
-        value = (misfit + shift.square().sum() / 2) / len(labels)
-        value.backward()
-        return value.detach()
+        return (scores + corrections).logsumexp(1) @ labels.sum(1) - (scores * labels).sum()
 
-    optimizer.step(loss)
-    return Weights(**dict(zip(defaults, (start + shift * deviations).tolist(), strict=True)))
+    minimise(misfit, [shift], ITERATIONS)
+    found = dict(zip(defaults, (start + shift * deviations).tolist(), strict=True))
+    if found["ids"] < MIN_ID_WEIGHT:  # The dense logit is a part of that signal.
+        found |= {"ids": 0, "dense": found["dense"] + found["ids"]}
+    return Weights(**found)
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from fairsid.audit.plots import write_plots
 from fairsid.audit.report import render_report
 from fairsid.calibration.calibrator import Calibrator
 from fairsid.model.network import GenerativeModel
-from fairsid.model.scorer import Policy
+from fairsid.model.policy import Policy
 from fairsid.pipeline.parent import warm_parent
 from fairsid.pipeline.workspace import Workspace
 from fairsid.serving.bundle import Bundle, BundleFacts, load_head

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fairsid.model.network import GenerativeModel
-from fairsid.model.scorer import Policy
+from fairsid.model.policy import Policy
 from fairsid.pipeline.workspace import Workspace
 from fairsid.serving.bundle import HEAD
 from fairsid.training.calibrate import calibrate
