@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test system-test lint wheel-test
+.PHONY: demo test system-test lint wheel-test oldest-test settings
 
 demo: $(INSTALLED)
 	@test -f demo/params.yaml || $(BIN)/fairsid init demo --sample
@@ -33,6 +33,12 @@ wheel-test: $(INSTALLED)
 	rm -rf dist
 	$(BIN)/python -m build
 	.ci/try-install dist/*.whl
+
+oldest-test:
+	.ci/try-oldest
+
+settings: $(INSTALLED)
+	$(BIN)/python scripts/write_settings.py .
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

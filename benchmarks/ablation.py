@@ -13,7 +13,8 @@ import pandas as pd
 from protocols import PROTOCOLS, files, parser, print_means, run_until
 
 from fairsid.audit.evaluate import list_quality, token_use
-from fairsid.audit.metrics import K
+from fairsid.audit.metrics import K, group_unfairness
+from fairsid.data.activity import popularity_groups
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part, Requests
 from fairsid.hardware import reproducible
@@ -105,13 +106,15 @@ def measure(row: str, workspace: Workspace, memo: dict) -> dict[str, float]:
     elif settings.debias.strength is None:
         policy = make_fair(policy, on_validation, tuning, settings.debias)
     found = answer(model, dataset, test, policy)
-    levels = token_use(model.items, found[found >= 0], test.targets.pairs()[1])
+    targets, groups = test.targets.pairs()[1], popularity_groups(dataset.item_counts())
+    levels = token_use(model.items, found[found >= 0], targets)
     figures = {"recall", "ndcg", "tail_recall", "mgu", "dgu", "item_gini", "coverage"}
     seen = policy.model_copy(update={"exclude_seen": False})
     with_seen = list_quality(answer(model, dataset, test, seen), test, dataset.item_counts())
     return list_quality(found, test, dataset.item_counts()).model_dump(include=figures) | {
         "token_gini": np.mean([level.recommended_gini for level in levels]),
         "true_token_gini": np.mean([level.target_gini for level in levels]),
+        "true_dgu": np.ptp(group_unfairness(targets, test.histories, groups)),
         "least_codebook_use": min(level.coverage for level in levels),
         "worst_codebook_gini": max(level.catalogue_gini for level in levels),
         "strength": policy.correction.strength,

@@ -10,23 +10,20 @@ import argparse
 import asyncio
 import os
 import shutil
-import socket
-import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import aiohttp
-import httpx
 import numpy as np
 import pandas as pd
 import psutil
+from servers import server
 
 from fairsid.pipeline import items
 from fairsid.pipeline.workspace import Workspace
@@ -36,30 +33,12 @@ from fairsid.serving.snapshot import Snapshot
 CLIENTS, ROUNDS = 16, 3
 
 
-@contextmanager
-def server(*words: object, **options) -> Iterator[tuple[str, psutil.Process]]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    line = [sys.executable, "-m", *map(str, words), "--host=127.0.0.1", f"--port={port}"]
-    process = psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
-    try:
-        for _ in range(600):
-            with suppress(httpx.TransportError):
-                if httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).is_success:
-                    break
-            time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}/recommend", process
-    finally:
-        process.terminate()
-        process.wait()
-
-
 def load(url: str, process: psutil.Process, body: Callable[[], dict], seconds: float) -> dict:
     waits, statuses, versions, end = [], Counter(), set(), time.perf_counter() + seconds
 
     async def client(http: aiohttp.ClientSession) -> None:
         while (start := time.perf_counter()) < end:
-            async with http.post(url, json=body()) as response:
+            async with http.post(f"{url}/recommend", json=body()) as response:
                 answer = await response.json()
             waits.append(1000 * (time.perf_counter() - start))
             statuses[response.status] += 1

@@ -87,7 +87,7 @@ def one_parameter_each(examples: Examples, items: int, method: str) -> Array:
 
 def ranking(workspace: Workspace, true_lists: pd.DataFrame) -> pd.DataFrame:
     """The model saw only bent clicks, in test users' histories too."""
-    dataset, bundle = workspace.dataset, Bundle.load(workspace.bundle, CPU).as_audited()
+    dataset, bundle = workspace.dataset, Bundle.load(workspace.bundle, CPU, audited=True)
     scorer = Scorer(bundle.model, bundle.facts.policy, dataset.activity_after_training)
     test = shown(dataset, Part.TEST, limit=EVERY_LIST)
     keys = {

@@ -110,15 +110,15 @@ def main() -> None:
         warm, warm_seconds = run(home / f"warm-{month}", logs[month], parent)
         cold, cold_seconds = run(home / f"cold-{month}", logs[month], None)
         score = next_month(logs[month + 1], ends[month], cache)
-        before, ours, fresh = (Bundle.load(path, CPU) for path in (parent, warm, cold))
+        before, ours, fresh = (Bundle.load(its, CPU, audited=True) for its in (parent, warm, cold))
         found = {
-            "warm": score(ours.as_audited()),
-            "cold": score(fresh.as_audited()),
-            "warm, last pass": score(ours),
-            "cold, last pass": score(fresh),
+            "warm": score(ours),
+            "cold": score(fresh),
+            "warm, last pass": score(Bundle.load(warm, CPU)),
+            "cold, last pass": score(Bundle.load(cold, CPU)),
         }
         workspace = Shop(warm.parents[2], SETTINGS)
-        rivals = (Recommender(its.as_audited(), workspace.snapshot()) for its in (ours, before))
+        rivals = (Recommender(its, workspace.snapshot()) for its in (ours, before))
         rows[f"{starts[month]:%Y-%m}"] = {
             **{f"{key}: {name}": its[key] for key in found["warm"] for name, its in found.items()},
             "gate approves": float(judge(*rivals, workspace.dataset, SETTINGS.gate).approved),

@@ -84,7 +84,7 @@ def main() -> None:
     test, training = dataset.requests(Part.TEST), dataset.events.training
     targets, users = len(training) - len(np.unique(training.user)), len(test)
     snapshot = workspace.snapshot()
-    ours = Recommender(Bundle.load(workspace.bundle, workspace.device).as_audited(), snapshot)
+    ours = Recommender(Bundle.load(workspace.bundle, workspace.device, audited=True), snapshot)
     rows, ids = cycle(range(users)), np.array(snapshot.item_ids.to_pylist())
 
     def lone() -> Ragged:

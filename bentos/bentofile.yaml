@@ -4,3 +4,6 @@ service: service:Fairsid
 python:
   requirements_txt: requirements.txt
   lock_packages: false
+# BentoML reads this before it imports the service.
+envs:
+  - {name: BENTOML_DO_NOT_TRACK, value: "true"}

@@ -106,12 +106,12 @@ def test_a_warm_run_keeps_every_id_and_appends_the_new_items(grown, shop, quick,
 
 def test_the_last_pass_is_served_but_never_judged_or_inherited(grown):
     workspace, served = Workspace.open(grown), Recommender.load(grown).bundle
-    audited = served.as_audited().model
+    audited = Bundle.load(workspace.store.bundle(2), CPU, audited=True).model
     assert not torch.equal(served.model.dense.weight, audited.dense.weight)
     assert served.model.items.counts.sum() == len(workspace.dataset.events)
     assert audited.items.counts.sum() == len(workspace.dataset.events.training)
-    first = Bundle.load(workspace.store.bundle(1), CPU).as_audited()
-    assert torch.equal(pinned_parent(workspace)[1].model.dense.weight, first.model.dense.weight)
+    first = Bundle.load(workspace.store.bundle(1), CPU, audited=True)
+    assert torch.equal(pinned_parent(workspace).bundle.model.dense.weight, first.model.dense.weight)
     with open_registry(workspace.store, workspace.settings.registry) as registry:
         judged = registry.describe(2).verdict.champion
     assert judged.rival_ndcg + judged.difference == pytest.approx(served.audit["model"]["ndcg"])
@@ -119,7 +119,7 @@ def test_the_last_pass_is_served_but_never_judged_or_inherited(grown):
 
 def test_the_last_pass_leaves_the_level_of_the_probabilities_as_it_was(grown):
     served = Recommender.load(grown)
-    audited = Recommender(served.bundle.as_audited(), served.snapshot)
+    audited = release.as_audited(Workspace.open(grown), 2, served.snapshot)
     dataset = Workspace.open(grown).dataset
     histories = dataset.events.histories(np.unique(dataset.events.requests(Part.TEST).user))
     before, after = (its.lists(histories, 10)[2].mean() for its in (audited, served))

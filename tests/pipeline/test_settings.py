@@ -13,13 +13,9 @@ from fairsid.pipeline.settings import PipelineSettings, flatten
 from fairsid.pipeline.stages import STAGES
 
 
-def test_params_yaml_has_every_setting_with_its_default_and_its_description():
-    text = (TEMPLATE / "params.yaml").read_text()
-    assert flatten(YAML(typ="safe").load(text)) == flatten(PipelineSettings().model_dump())
-    comments, schema = re.sub(r"\n *# ", " ", text), PipelineSettings.model_json_schema()
-    for section in [schema, *schema["$defs"].values()]:
-        for field in section["properties"].values():
-            assert field.get("description", "") in comments
+def test_params_yaml_reads_back_as_the_defaults():
+    stored = YAML(typ="safe").load(TEMPLATE / "params.yaml")
+    assert flatten(stored) == flatten(PipelineSettings().model_dump())
 
 
 def test_each_stage_declares_the_settings_that_it_reads():

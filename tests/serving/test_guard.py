@@ -23,6 +23,7 @@ def test_with_no_token_only_this_machine_may_call(monkeypatch):
     monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
     assert [status(f"{base}/recommend") for base in (LOCAL, PUBLIC)] == [200, 403]
     assert status(f"{LOCAL}/recommend", headers={"host": "shop.example"}) == 403
+    assert status(f"{LOCAL}/recommend", headers={"X-Forwarded-For": "192.0.2.7"}) == 403
     assert status(f"{PUBLIC}/readyz") == 200
     assert status(f"{LOCAL}/recommend", content=b" " * (MAX_BODY_BYTES + 1)) == 413
 

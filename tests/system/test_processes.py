@@ -15,9 +15,10 @@ from fairsid.data.events import Events
 from fairsid.hardware import CPU, has_bf16
 from fairsid.model import network
 from fairsid.model.frequency import Correction
-from fairsid.pipeline.launch import LaunchSettings, launch, leads_its_machine
+from fairsid.pipeline.launch import LaunchSettings, launch
 from fairsid.training import loop
 from fairsid.training.batches import PackedSequences
+from fairsid.training.workers import leads_its_machine
 
 
 def work(folder):

@@ -10,6 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from fairsid.audit.metrics import K
+from fairsid.audit.results import POPULAR, TRENDING
 from fairsid.data.activity import Neighbours
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Requests
@@ -33,8 +34,8 @@ def baseline_lists(
 
     # Each takes histories and recent demand scaled to below 1, which also settles ties.
     scorers: dict[str, Callable[[Ragged, Tensor], Tensor]] = {
-        "best sellers": lambda histories, _: popular.repeat(len(histories), 1),
-        "recent best sellers": lambda histories, recent: recent.repeat(len(histories), 1),
+        POPULAR: lambda histories, _: popular.repeat(len(histories), 1),
+        TRENDING: lambda histories, recent: recent.repeat(len(histories), 1),
         "bought together": lambda histories, recent: torch.from_numpy(
             reduce(add, (profiles(histories) @ part for part in together)).toarray()
         ).add_(1e-3 * recent),

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from fairsid.audit.bootstrap import compare, resampled_ratios
 from fairsid.audit.metrics import K, group_counts, ndcg
-from fairsid.audit.results import CONSTANT, OURS, Audit, Comparison, Duel, Verdict
+from fairsid.audit.results import BEST_SELLERS, CONSTANT, OURS, Audit, Comparison, Duel, Verdict
 from fairsid.calibration.fitting import MIN_EACH_CLASS
 from fairsid.data.activity import popularity_groups
 from fairsid.data.dataset import Dataset
@@ -115,7 +115,7 @@ def _doubt_about_the_log(
         return None
     earlier = Audit.model_validate(champion.bundle.audit)
     now, then = (
-        min((c for c in its.comparisons if "best sellers" in c.rival), key=lambda c: c.difference)
+        min((c for c in its.comparisons if c.rival in BEST_SELLERS), key=lambda c: c.difference)
         for its in (audit, earlier)
     )
     best = max(audit.model.ndcg, found.accuracy.rival_ndcg if found else 0)

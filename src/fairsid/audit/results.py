@@ -9,6 +9,7 @@ from fairsid.data.findings import DataFindings
 from fairsid.serving.bundle import AUDIT
 
 OURS, CONSTANT = "Isotonic Layer", "a constant"
+BEST_SELLERS = POPULAR, TRENDING = "best sellers", "recent best sellers"
 
 
 class ListQuality(BaseModel):

@@ -1,5 +1,7 @@
 """The entry point: names the commands and turns failures into exit statuses."""
 
+import atexit
+import gc
 import sys
 
 from typer import Typer
@@ -31,6 +33,9 @@ app.command(hidden=True)(training.stage)
 
 
 def main() -> None:
+    # Libraries make millions of lasting objects. Walking them takes a third of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except FairsidError as error:

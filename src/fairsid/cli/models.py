@@ -23,7 +23,7 @@ VERDICTS = {True: "approved", False: "rejected", None: "not judged"}
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[tuple["Workspace", "Registry"]]:
+def opened(folder: Path) -> Iterator[tuple["Workspace", "Registry"]]:
     from fairsid.pipeline.workspace import Workspace
     from fairsid.registry.registry import open_registry
 
@@ -35,7 +35,7 @@ def _opened(folder: Path) -> Iterator[tuple["Workspace", "Registry"]]:
 @app.command("list")
 def list_models(folder: Folder = Path(), as_json: Json = False) -> None:
     """Every version, with its verdict and headline figures."""
-    with _opened(folder) as (workspace, registry):
+    with opened(folder) as (workspace, registry):
         entries = list(map(registry.describe, workspace.store.versions()))
     if as_json:
         print(json.dumps([entry.model_dump(mode="json") for entry in entries]))
@@ -65,7 +65,7 @@ def show(model: Named = "champion", folder: Folder = Path(), as_json: Json = Fal
     """A version's lineage: its data, settings, code, figures, verdict and history."""
     from fairsid.pipeline.versions import changed_settings, lineage
 
-    with _opened(folder) as (workspace, registry):
+    with opened(folder) as (workspace, registry):
         found = lineage(registry, workspace.store.resolve(model))
     if as_json:
         print(json.dumps(found))
@@ -97,7 +97,7 @@ def compare(
     """Two versions: their own audits, their settings, and both on today's test window."""
     from fairsid.pipeline.versions import changed_settings, head_to_head, lineage
 
-    with _opened(folder) as (workspace, registry):
+    with opened(folder) as (workspace, registry):
         ours, theirs = (lineage(registry, workspace.store.resolve(v)) for v in (first, second))
     pairs = (theirs["settings"], ours["settings"]), (ours["settings"], theirs["settings"])
     mine, others = (changed_settings(*pair) for pair in pairs)
@@ -136,7 +136,7 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """Make a version the champion, and package it. Forcing one needs a reason."""
-    with _opened(folder) as (workspace, registry):
+    with opened(folder) as (workspace, registry):
         registry.promote(version := workspace.store.resolve(model), reason, force=force)
     _announce(workspace, version, "", as_json)
 
@@ -149,7 +149,7 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Go back to an earlier champion, and pause automatic promotion."""
-    with _opened(folder) as (workspace, registry):
+    with opened(folder) as (workspace, registry):
         version = registry.roll_back(workspace.store.resolve(model) if model else None, reason)
     _announce(workspace, version, "\nRuns promote nothing until `fairsid models resume`.", as_json)
 
@@ -157,7 +157,7 @@ def rollback(
 @app.command()
 def resume(reason: Reason = "", folder: Folder = Path(), as_json: Json = False) -> None:
     """Let runs promote again after a rollback."""
-    with _opened(folder) as (_, registry):
+    with opened(folder) as (_, registry):
         registry.resume(reason)
     print_result({"paused": False}, "Automatic promotion is on.", as_json)
 
@@ -170,7 +170,7 @@ def delete(
     as_json: Json = False,
 ) -> None:
     """Delete versions and their Bentos. The champion cannot be deleted."""
-    with _opened(folder) as (workspace, registry):
+    with opened(folder) as (workspace, registry):
         _delete(workspace, registry, list(map(workspace.store.resolve, models)), reason, as_json)
 
 
@@ -181,7 +181,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Delete old versions, but never the champion or the one that a rollback would restore."""
-    with _opened(folder) as (workspace, registry):
+    with opened(folder) as (workspace, registry):
         reason = f"Pruned to the newest {keep}."
         _delete(workspace, registry, registry.older_than_the_last(keep), reason, as_json)
 
@@ -189,7 +189,7 @@ def prune(
 @app.command()
 def log(folder: Folder = Path(), as_json: Json = False) -> None:
     """Who promoted, rolled back or deleted what, when and why."""
-    with _opened(folder) as (_, registry):
+    with opened(folder) as (_, registry):
         changes = [change.model_dump(mode="json") for change in registry.log.changes]
     print(json.dumps(changes)) if as_json else _print_log(changes)
 

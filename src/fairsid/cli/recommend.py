@@ -45,7 +45,7 @@ def recommend(
     where: Where = None,
     exclude_seen: Annotated[
         bool | None,
-        Option("--exclude-seen/--include-seen", help="By default, as the model's tuned."),
+        Option("--exclude-seen/--include-seen", help="By default, as the model was tuned."),
     ] = None,
     titles: Annotated[bool, Option("--titles", help="Add titles to files and JSON.")] = False,
     out: Annotated[Path | None, Option(help="Write a .csv or .parquet file.")] = None,
@@ -71,7 +71,8 @@ def recommend(
     added = [*(history or ()), *(more_history or ())]
     fields = {"user_id": user, "history": added, "exclude_seen": exclude_seen, "titles": titles}
     request = parse(Request, fields | _filters(k, exclude, allow, where))
-    recommender = Recommender.load(folder, model)
+    # Starting a GPU takes longer than one list does.
+    recommender = Recommender.load(folder, model, "cpu" if one else "auto")
     if not one:
         write_tables(batch.lists_for(recommender, events, request), out, as_json)
         return
@@ -99,7 +100,7 @@ def similar(
     from fairsid.serving.recommender import Recommender
 
     filters = _filters(k, exclude, allow, where)
-    answer = Recommender.load(folder, model).similar(item_id, titles=True, **filters)
+    answer = Recommender.load(folder, model, "cpu").similar(item_id, titles=True, **filters)
     if as_json:
         print(answer.model_dump_json())
         return

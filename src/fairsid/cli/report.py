@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from fairsid.cli.models import opened
 from fairsid.cli.options import Folder, Json, Model
 from fairsid.cli.output import print_table
 
@@ -31,8 +32,10 @@ def report(
 
     store, recommender = Store(folder), Recommender.load(folder, model)
     version, audit = recommender.version, Audit.model_validate(recommender.bundle.audit)
-    # A model that Python saved has been through no gate.
-    verdict = _verdict(folder, version) if (folder / PARAMS).exists() else None
+    verdict = None
+    if (folder / PARAMS).exists():  # A model that Python saved has been through no gate.
+        with opened(folder) as (_, registry):
+            verdict = registry.describe(version).verdict
     live = look_at_snapshot(recommender, by or [])
     html = render_report(audit, recommender.bundle.facts, f"version {version}", verdict, live)
     page = write_page(folder, f"version-{version}", html)
@@ -43,15 +46,6 @@ def report(
     else:
         print_summary(store.bundle(version), version, verdict)
         print(f"\nFull report: {page}")
-
-
-def _verdict(folder: Path, version: int) -> "Verdict | None":
-    from fairsid.pipeline.workspace import Workspace
-    from fairsid.registry.registry import open_registry
-
-    workspace = Workspace.open(folder)
-    with open_registry(workspace.store, workspace.settings.registry) as registry:
-        return registry.describe(version).verdict
 
 
 def write_page(folder: Path, name: str, html: str) -> Path:

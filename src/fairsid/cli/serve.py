@@ -39,7 +39,9 @@ def serve(
     root, version = workspace.root, workspace.store.resolve(model)
     # The workspace itself is followed, not the place that it sends snapshots to.
     own = workspace.serve_settings.model_copy(update={"snapshots": None}).as_environment()
-    own |= {"BENTOML_HOME": str(workspace.scratch / "bentoml")}
+    # One for each port, since a service that starts clears the metrics in its home.
+    workspace.scratch.mkdir(exist_ok=True)
+    own |= {"BENTOML_HOME": str(workspace.scratch / f"bentoml-{port}")}
     given = {"FAIRSID_EXPOSURE_LOG": str(exposure_log.resolve())} if exposure_log else {}
     given |= {
         "FAIRSID_FOLDER": str(root),

@@ -52,10 +52,6 @@ class LanguageModel(nn.Module):
         layers = self.network.named_modules(prefix="network")
         return [name for name, layer in layers if type(layer).__name__ in ("Linear", "Conv1D")]
 
-    @property
-    def pretrained_part(self) -> nn.Module:
-        return self.network
-
     def recompute_activations(self) -> None:
         self.network.activation_checkpointing_enable()
 

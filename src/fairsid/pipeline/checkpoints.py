@@ -6,11 +6,11 @@ from hashlib import sha256
 from pathlib import Path
 
 from fairsid.pipeline.code_hashes import stage_hashes
-from fairsid.pipeline.launch import leads_its_machine
 from fairsid.pipeline.parent import read_pin
 from fairsid.pipeline.stages import STAGES
 from fairsid.pipeline.workspace import Workspace
 from fairsid.serving.manifest import checksum
+from fairsid.training.workers import leads_its_machine
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import subprocess
 import sys
 import sysconfig
@@ -13,11 +14,12 @@ from ruamel.yaml import YAML, YAMLError
 from fairsid.errors import FairsidError, InputError, TransientError
 from fairsid.pipeline.code_hashes import stage_hashes
 from fairsid.pipeline.forgotten import FORGOTTEN, Forgotten
-from fairsid.pipeline.launch import launch, leads_its_machine
+from fairsid.pipeline.launch import SHARED_STAGES, launch
 from fairsid.pipeline.parent import Pin, write_pin
 from fairsid.pipeline.stages import run_stage
 from fairsid.pipeline.workspace import Workspace
 from fairsid.serving.store import replace_text
+from fairsid.training.workers import Workers, leads_its_machine
 
 # DVC hides a stage's exit status, so a stage that knows why it stopped says so in this file.
 STOPPED = "stopped.json"
@@ -49,11 +51,15 @@ def wire_up(workspace: Workspace) -> None:
 
 
 def reproduce(workspace: Workspace, stage: str) -> None:
-    """Bring a stage up to date. DVC runs as a subprocess, since its Python API does not lock."""
+    """Bring a stage up to date. DVC runs as a subprocess, so that a stage's lines can be read."""
     marker, start, ran = workspace.scratch / STOPPED, time.monotonic(), False
     marker.unlink(missing_ok=True)
     command = [sys.executable, "-P", "-m", "dvc", "repro", stage]
-    with subprocess.Popen(command, cwd=workspace.root, stdout=subprocess.PIPE, text=True) as dvc:
+    # DVC would take the account's shell, which may be tcsh, or nologin for a service.
+    environment = os.environ | {"SHELL": "/bin/sh"}
+    with subprocess.Popen(
+        command, cwd=workspace.root, env=environment, stdout=subprocess.PIPE, text=True
+    ) as dvc:
         for line in dvc.stdout or ():
             ran |= line.startswith(f"Running stage '{stage}'")
             if line.startswith(LOG_PREFIX):
@@ -82,6 +88,8 @@ def run_for_dvc(folder: Path, stage: str) -> int:
     if not leads_its_machine():
         logging.getLogger("fairsid").setLevel(logging.ERROR)
     try:
+        if stage in SHARED_STAGES:
+            Workers(workspace.device)  # Each process takes its own GPU before a tensor is on one.
         run_stage(workspace, stage)
     except (FairsidError, OSError) as error:
         workspace.scratch.mkdir(exist_ok=True)

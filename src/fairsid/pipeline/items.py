@@ -21,6 +21,7 @@ from fairsid.pipeline.workspace import Workspace
 from fairsid.registry.lock import writing
 from fairsid.serving.amendments import NO_IDS, Amendments, stack
 from fairsid.serving.snapshot import Snapshot, read_table, served_columns
+from fairsid.tokenizer.vectors import FROM_LOG, GIVEN
 
 logger = logging.getLogger(__name__)
 
@@ -107,9 +108,9 @@ def _completed(items: pa.Table, catalogue: pa.Table) -> pa.Table:
 
 
 def _check_fit(path: Path, items: pa.Table, snapshot: Snapshot) -> None:
-    kind, _, size = snapshot.vectors.space.partition(":")
+    space, size = snapshot.vectors.space, snapshot.vectors.values.shape[1]
     vectors = items["vector"] if "vector" in items.column_names else None
-    if kind == "given" and (vectors is None or vectors.type.list_size != int(size)):
+    if space.startswith(GIVEN) and (vectors is None or vectors.type.list_size != size):
         raise InputError(
             f"{path.name} needs a vector of {size} numbers an item, as the catalogue has."
         )
@@ -119,7 +120,7 @@ def _check_fit(path: Path, items: pa.Table, snapshot: Snapshot) -> None:
         its = next(c for c in fitted.column_names if c.casefold() == name.casefold())
         if fitted[its].null_count > served[name].null_count:
             raise InputError(f'{path.name}: "{name}" holds text, but in the catalogue it does not.')
-    if kind == "log":
+    if space.startswith(FROM_LOG):
         logger.warning("This model reads no text, so it cannot place an item before it has events.")
 
 

@@ -45,8 +45,3 @@ def launch(settings: LaunchSettings, *words: str) -> int:
     size = f"--nnodes={settings.machines}", f"--nproc-per-node={settings.processes}"
     command = [sys.executable, "-P", "-m", "torch.distributed.run", *meeting, *size, "-m", *words]
     return subprocess.run(command, env=environment).returncode
-
-
-def leads_its_machine() -> bool:
-    """Only that process logs, and writes the stage's outputs."""
-    return os.environ.get("LOCAL_RANK", "0") == "0"

@@ -20,7 +20,7 @@ from fairsid.registry.lock import writing
 from fairsid.serving.bundle import BundleFacts
 from fairsid.serving.manifest import checksum
 from fairsid.serving.settings import SETTINGS_FILE
-from fairsid.serving.store import PARTIAL, Store, copy_of, replace_text
+from fairsid.serving.store import PARTIAL, Store, copy_of, replace_text, sweep
 
 SERVICE_FILES = ("service.py", "bentofile.yaml")
 # fairsid travels as source, since its wheel would install the whole training stack.
@@ -55,8 +55,7 @@ def remove_bentos(workspace: Workspace, versions: list[int], but: Path | None = 
 
 def _build(source: Path, label: str, home: Path) -> None:
     """Aside, since BentoML copies a Bento into its store file by file."""
-    for leftover in home.glob(f"{PARTIAL}*"):
-        shutil.rmtree(leftover)
+    sweep(home)
     home.mkdir(exist_ok=True)
     with TemporaryDirectory(prefix=PARTIAL, dir=home) as aside:
         command = [sys.executable, "-B", "-m", "bentoml", "build", "--version", label]

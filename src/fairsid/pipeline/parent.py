@@ -18,6 +18,7 @@ from fairsid.pipeline.workspace import Workspace
 from fairsid.serving.bundle import Bundle, BundleFacts
 from fairsid.serving.manifest import is_sound, verify
 from fairsid.serving.store import copy_of, replace_text
+from fairsid.training.warm import Parent
 
 SHAPING = {"seed", "data", "split", "embed", "tokenize", "rebalance", "model", "train", "finetune"}
 NOT_SHAPING = (
@@ -30,7 +31,6 @@ NOT_SHAPING = (
     "train.accumulation",
     "train.gradient_checkpointing",
 )
-WARM = "warm"  # The tokenize stage leaves this file if it has gone on from the parent.
 
 logger = logging.getLogger(__name__)
 
@@ -80,8 +80,7 @@ def pin_parent(workspace: Workspace, data: DatasetFacts, cold: bool) -> None:
     write_pin(workspace, pin)
 
 
-def pinned_parent(workspace: Workspace) -> tuple[int, Bundle] | None:
-    """Its version, and its bundle with the audited weights, which saw nothing held out."""
+def pinned_parent(workspace: Workspace) -> Parent | None:
     version, folder = read_pin(workspace.root).version, workspace.root / "parent" / "bundle"
     if version is None or not workspace.settings.retrain.warm_start:
         return None
@@ -90,11 +89,11 @@ def pinned_parent(workspace: Workspace) -> tuple[int, Bundle] | None:
             f"{changed} differs from version {version}, which this run would go on from.\n"
             "Use `fairsid run`, which then starts afresh, or set retrain.warm_start=false."
         )
-    return version, Bundle.load(folder, CPU).as_audited()
+    return Parent(version, Bundle.load(folder, CPU, audited=True))
 
 
-def warm_parent(workspace: Workspace) -> tuple[int, Bundle] | None:
-    return pinned_parent(workspace) if (workspace.output("tokenize") / WARM).exists() else None
+def warm_parent(workspace: Workspace) -> Parent | None:
+    return pinned_parent(workspace) if workspace.warm_mark.exists() else None
 
 
 def _obstacle(settings: PipelineSettings, data: DatasetFacts, champion: BundleFacts) -> str | None:

@@ -3,40 +3,53 @@
 import os
 import runpy
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from fairsid.errors import TransientError
 
-SET_UP = "set-up"
+SET_UP = "set-up"  # Holds the release of Prefect that last started on this database.
+DEFAULTS = {
+    "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
+    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+}
+TEMPORARY_SERVER = {
+    # Its console repeats our messages with tracebacks. The server's log keeps them.
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+}
 
 
 def run_flow(root: Path, name: str, **parameters: Any) -> Any:
     """Run the flow of this name in the workspace's `flows/NAME.py`."""
-    home = root / ".fairsid" / "prefect"
-    if not (
-        home / SET_UP
-    ).exists():  # Prefect cannot finish a database that a crash left half made.
-        shutil.rmtree(home, ignore_errors=True)
-    configure(home)
-    # Its console repeats our messages with tracebacks. The server's log keeps them.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    check_server()
-    if not os.environ.get("PREFECT_API_URL"):
-        (home / SET_UP).touch()
+    os.environ.update(TEMPORARY_SERVER | os.environ)
+    with starting_in(root / ".fairsid" / "prefect"):
+        check_server()
     return runpy.run_path(str(root / "flows" / f"{name}.py"))[name](str(root), **parameters)
 
 
-def configure(home: Path) -> None:
-    """Prefect reads these variables when it is first imported."""
-    defaults = {
-        "PREFECT_HOME": str(home),
-        "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
-        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
-    }
+@contextmanager
+def starting_in(home: Path) -> Iterator[None]:
+    """Around Prefect's first import, when it reads its variables, and its server's start."""
+    marker, is_ours = home / SET_UP, not {"PREFECT_API_URL", "PREFECT_HOME"} & os.environ.keys()
+    if not marker.exists():  # Prefect cannot finish a database that a crash left half made.
+        shutil.rmtree(home, ignore_errors=True)
     home.mkdir(parents=True, exist_ok=True)
-    for name, value in defaults.items():
-        os.environ.setdefault(name, value)
+    defaults = DEFAULTS | {"PREFECT_HOME": str(home)}
+    if is_ours and marker.exists() and marker.read_text() == version("prefect"):
+        defaults["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
+    os.environ.update(defaults | os.environ)
+    # Prefect would look for its own server through a proxy.
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    if direct != "*":
+        os.environ["no_proxy"] = ",".join(filter(None, (direct, "127.0.0.1")))
+    yield
+    if is_ours:
+        marker.write_text(version("prefect"))
 
 
 def check_server() -> None:

@@ -43,8 +43,8 @@ def register(workspace: Workspace) -> int:
 
 
 def as_audited(workspace: Workspace, version: int, snapshot: Snapshot) -> Recommender:
-    bundle = Bundle.load(workspace.store.bundle(version), workspace.device)
-    return Recommender(bundle.as_audited(), snapshot, version)
+    bundle = Bundle.load(workspace.store.bundle(version), workspace.device, audited=True)
+    return Recommender(bundle, snapshot, version)
 
 
 def gate(workspace: Workspace, version: int) -> Verdict:

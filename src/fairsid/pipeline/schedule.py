@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fairsid.errors import FairsidError, InputError, TransientError
-from fairsid.pipeline.prefect import check_server, configure
+from fairsid.pipeline.prefect import check_server, starting_in
 from fairsid.pipeline.strays import no_strays
 from fairsid.ports import require_free_port
 
@@ -26,24 +26,18 @@ def schedule(
     own_server = not os.environ.get("PREFECT_API_URL")
     if own_server and work_pool:
         raise InputError("A work pool lives on a Prefect server. Name it in PREFECT_API_URL.")
-    if own_server:  # The temporary server schedules nothing.
-        require_free_port(HOST, port)
-        os.environ["PREFECT_API_URL"] = f"http://{HOST}:{port}/api"
-    configure(root / ".fairsid" / "scheduler")
-    from prefect import flow, serve
-
-    name = re.sub(r"\W+", "-", root.name).strip("-") or "workspace"
-    options: dict[str, Any] = {
-        its: {
-            "name": name,
-            "parameters": {"folder": str(root)},
-            "schedules": _schedules(cron, zone),
-        }
-        for its, cron in crons.items()
-    }
-    flows: dict[str, Any] = {its: flow.from_source(root, f"flows/{its}.py:{its}") for its in crons}
     with no_strays():
-        _start_server(port) if own_server else check_server()
+        with starting_in(root / ".fairsid" / "scheduler"):
+            if own_server:  # The temporary server schedules nothing.
+                require_free_port(HOST, port)
+                os.environ["PREFECT_API_URL"] = f"http://{HOST}:{port}/api"
+            options = {its: _options(root, cron, zone) for its, cron in crons.items()}
+            _start_server(port) if own_server else check_server()
+        from prefect import flow, serve
+
+        flows: dict[str, Any] = {
+            its: flow.from_source(root, f"flows/{its}.py:{its}") for its in crons
+        }
         if not work_pool:
             # One at a time, so that a refresh waits for a training run and does not fail.
             serve(*(flows[its].to_deployment(**options[its]) for its in crons), limit=1)
@@ -55,13 +49,15 @@ def schedule(
                 raise InputError(str(error)) from None
 
 
-def _schedules(cron: str | None, zone: str) -> list[Any]:
+def _options(root: Path, cron: str | None, zone: str) -> dict[str, Any]:
     from prefect.client.schemas.schedules import CronSchedule
 
     try:
-        return [CronSchedule(cron=cron, timezone=zone)] if cron else []
+        schedules = [CronSchedule(cron=cron, timezone=zone)] if cron else []
     except ValueError:
         raise InputError(f'"{cron}" is no cron expression. "0 3 * * *" is daily at 3:00.') from None
+    name = re.sub(r"\W+", "-", root.name).strip("-") or "workspace"
+    return {"name": name, "parameters": {"folder": str(root)}, "schedules": schedules}
 
 
 def _start_server(port: int) -> None:

@@ -19,8 +19,8 @@ from fairsid.serving.amendments import NO_IDS, Amendments
 from fairsid.serving.location import Location
 from fairsid.serving.snapshot import Snapshot, read_table
 from fairsid.serving.store import Store, Write, copy_of, replace_text
-from fairsid.tokenizer.text import embed_texts
-from fairsid.tokenizer.vectors import ItemVectors
+from fairsid.tokenizer.text import text_vectors
+from fairsid.tokenizer.vectors import FROM_TEXT, GIVEN, ItemVectors
 
 logger = logging.getLogger(__name__)
 
@@ -54,19 +54,14 @@ def with_added(
     space, settings = snapshot.vectors.space, workspace.settings.embed
     if added.equals(amendments.added) and (amendments.vectors.space == space or not len(added)):
         return amendments
-    values = torch.zeros(len(added), snapshot.vectors.values.shape[1])
-    if "vector" in added.column_names and space == f"given:{added['vector'].type.list_size}":
-        given = pc.list_flatten(added["vector"]).to_numpy().reshape(-1, values.shape[1])
-        values[added["vector"].is_valid().to_numpy()] = torch.tensor(given)
-    elif (
-        space.startswith("text:")
-        and (described := pc.not_equal(added["text"], "").to_numpy()).any()
-    ):
+    vectors = ItemVectors(torch.zeros(len(added), snapshot.vectors.values.shape[1]), space)
+    if "vector" in added.column_names and space == f"{GIVEN}{added['vector'].type.list_size}":
+        vectors = ItemVectors.given(added["vector"])
+    elif space.startswith(FROM_TEXT) and any(added["text"].to_pylist()):
         if space != settings.space:
             raise InputError("The embed settings have changed. Finish `fairsid run` first.")
-        texts = added["text"].filter(described).to_pylist()
-        values[described] = embed_texts(texts, settings, None, workspace.device)
-    return replace(amendments, added=added, vectors=ItemVectors(values, space))
+        vectors = text_vectors(added["text"], settings, None, workspace.device)
+    return replace(amendments, added=added, vectors=vectors)
 
 
 def outgoing_snapshot(workspace: Workspace) -> Write:

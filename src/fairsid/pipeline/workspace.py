@@ -74,6 +74,11 @@ class Workspace:
     def vectors(self) -> Path:
         return self.output("embed") / "vectors.safetensors"
 
+    @property
+    def warm_mark(self) -> Path:
+        """The tokenize stage leaves this file if it has gone on from the parent."""
+        return self.output("tokenize") / "warm"
+
     def snapshot(self) -> Snapshot:
         """Of the stages' outputs, which the served one may lag behind."""
         return Snapshot.of(self.dataset, ItemVectors.load(self.vectors))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from filelock import FileLock
 
-from fairsid.serving.store import Store
+from fairsid.serving.store import Store, sweep
 
 
 @contextmanager
@@ -14,5 +14,5 @@ def writing(store: Store) -> Iterator[None]:
     lock = FileLock(store.folder.resolve() / ".lock", is_singleton=True)
     with lock:
         if lock.lock_counter == 1:
-            store.sweep()
+            sweep(store.folder)
         yield

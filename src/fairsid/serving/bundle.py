@@ -2,7 +2,7 @@
 
 import json
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -56,17 +56,6 @@ class Bundle:
     # If `model` has had a last pass, the weights before it. They saw no held-out event.
     audited: Stored | None = None
 
-    def as_audited(self) -> Self:
-        """What the gate judges and a warm run goes on from."""
-        if self.audited is None:
-            return self
-        model = GenerativeModel.restore(self.audited, self.model.device)
-        head = self.head and self.head.for_items(torch.arange(len(model.items)))
-        item_ids = self.item_ids[: len(model.items)]
-        calibrator = self.calibrator.shifted(-np.array(self.facts.last_pass_shift))
-        earlier = replace(self, item_ids=item_ids, model=model, head=head, calibrator=calibrator)
-        return replace(earlier, audited=None)
-
     def scorer_for(self, snapshot: Snapshot) -> Scorer:
         """On the snapshot's catalogue. Items that the model has not met get their IDs here."""
         item_ids, vectors, policy = snapshot.item_ids, snapshot.vectors, self.facts.policy
@@ -98,17 +87,27 @@ class Bundle:
         seal(folder)
 
     @classmethod
-    def load(cls, folder: Path, device: torch.device) -> Self:
+    def load(cls, folder: Path, device: torch.device, *, audited: bool = False) -> Self:
+        """audited: as before the last pass, which the gate judges and a warm run goes on from."""
         verify(folder)
+        facts, head = BundleFacts.load(folder), load_head(folder, device)
+        calibrator = Calibrator.load(folder / "calibrator.safetensors")
+        earlier = load_tensors(folder / AUDITED) if (folder / AUDITED).exists() else None
+        if audited and earlier:
+            model, earlier = GenerativeModel.restore(earlier, device), None
+            head = head and head.for_items(torch.arange(len(model.items)))
+            calibrator = calibrator.shifted(-np.array(facts.last_pass_shift))
+        else:
+            model = GenerativeModel.load(folder / "model.safetensors", device)
         return cls(
-            read_table(folder / "items.parquet")["item_id"].combine_chunks(),
-            GenerativeModel.load(folder / "model.safetensors", device),
+            read_table(folder / "items.parquet")["item_id"].combine_chunks()[: len(model.items)],
+            model,
             Tokenizer.load(folder / "tokenizer.safetensors"),
-            Calibrator.load(folder / "calibrator.safetensors"),
-            BundleFacts.load(folder),
+            calibrator,
+            facts,
             json.loads((folder / AUDIT).read_bytes()),
-            load_head(folder, device),
-            load_tensors(folder / AUDITED) if (folder / AUDITED).exists() else None,
+            head,
+            earlier,
         )
 
 

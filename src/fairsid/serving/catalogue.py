@@ -41,8 +41,10 @@ class Catalogue:
         """The available items that meet its `where`, or None if all do."""
         return self._shelves(where_key(request)) if request.where else self._whole
 
-    def shelf_for_all(self, request: Filtered) -> Shelf:
+    def shelf_for_all(self, request: Filtered) -> Shelf | None:
         """With its `allow` and `exclude` too, for many users who share them."""
+        if request.allow is None and not request.exclude:
+            return self.shelf(request)
         kept = np.full(len(self.items), request.allow is None)
         kept[self.rows(request.allow)] = True
         kept[self.rows(request.exclude)] = False

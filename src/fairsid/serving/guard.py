@@ -17,6 +17,7 @@ MAX_BODY_BYTES = 4 * 2**20
 # The probes and the API's page hold no data.
 OPEN = re.compile(r"/(livez|readyz|healthz|docs\.json|static_content/[\w.-]+|)")
 LOCAL_NAME = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+FORWARDED = {"forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via"}
 
 
 class Guard:
@@ -61,6 +62,8 @@ def _is_local(scope: Scope, headers: Headers) -> bool:
 
     The name must be local too, or a web page could point its own name at this machine.
     """
+    if FORWARDED & set(headers):  # A proxy on this machine calls for others.
+        return False
     host, port = scope["server"]
     if port is None:  # A Unix socket.
         return True

@@ -11,7 +11,7 @@ from pathlib import Path
 from pyarrow import fs
 
 from fairsid.errors import TransientError
-from fairsid.serving.manifest import digest
+from fairsid.serving.manifest import short_name
 from fairsid.serving.store import Pointer
 
 
@@ -34,7 +34,7 @@ class Location:
             fs.copy_files(f"{base}/{pointer}s/{name}", str(target), source_filesystem=system)
 
     def publish(self, pointer: Pointer, folder: Path, keep_previous: bool = True) -> None:
-        name, previous = digest(folder)[:16], self.current(pointer)
+        name, previous = short_name(folder), self.current(pointer)
         if name == previous and keep_previous:
             return
         with self._reaching() as (system, base):

@@ -45,6 +45,11 @@ def digest(folder: Path) -> str:
     return sha256((folder / MANIFEST).read_bytes()).hexdigest()
 
 
+def short_name(folder: Path) -> str:
+    """What a snapshot or amendments are called, in a store and in a location."""
+    return digest(folder)[:16]
+
+
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()

@@ -39,18 +39,13 @@ MessageT = TypeVar("MessageT", bound=Message)
 
 
 def parse(kind: type[MessageT], fields: dict[str, Any]) -> MessageT:
+    """An error names each field at fault, and quotes no value."""
     try:
         return kind(**fields)
     except ValidationError as error:
-        raise InputError(explain(error)) from None
-
-
-def explain(error: ValidationError) -> str:
-    """Names each field at fault, and quotes no value."""
-    problems = error.errors(include_input=False, include_url=False)[:SHOWN_PROBLEMS]
-    return "\n".join(
-        f"{'.'.join(map(str, its['loc'])) or 'body'}: {its['msg']}" for its in problems
-    )
+        problems = error.errors(include_input=False, include_url=False)[:SHOWN_PROBLEMS]
+        lines = (f"{'.'.join(map(str, its['loc'])) or 'body'}: {its['msg']}" for its in problems)
+        raise InputError("\n".join(lines)) from None
 
 
 class Range(Message):

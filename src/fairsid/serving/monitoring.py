@@ -7,9 +7,9 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fairsid.serving.openapi import POSTS
 from fairsid.serving.recommender import Recommender
 
-TIMED = ("/recommend", "/recommend_batch", "/similar")
 LATENCIES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 5)
 GAUGES = {
     "model_version": "The version that answers.",
@@ -68,7 +68,7 @@ class Timing:
                 self.latency.labels(scope["path"], message["status"]).observe(waited)
             await send(message)
 
-        await self.app(scope, receive, timed if scope.get("path") in TIMED else send)
+        await self.app(scope, receive, timed if scope.get("path") in POSTS else send)
 
 
 def metrics_page(_: object) -> Response:

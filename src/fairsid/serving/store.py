@@ -12,11 +12,10 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from fairsid.errors import InputError
-from fairsid.serving.manifest import digest, is_sound
+from fairsid.serving.manifest import is_sound, short_name
 
 # Each is a file that names one of the folders in its plural.
 Pointer = Literal["snapshot", "amendment"]
-POINTERS: tuple[Pointer, ...] = ("snapshot", "amendment")
 Write = Callable[[Path], object]
 PARTIAL = ".partial-"
 
@@ -71,7 +70,7 @@ class Store:
     def set_current(self, pointer: Pointer, write: Write, keep_previous: bool = True) -> None:
         """keep_previous: for a reader that is still loading it."""
         home, previous = self.folder / f"{pointer}s", self.current(pointer)
-        current = self._publish(write, lambda written: home / digest(written)[:16])
+        current = self._publish(write, lambda written: home / short_name(written))
         if current != previous or not keep_previous:
             self._point(pointer, current.name)
             for old in set(home.iterdir()) - {current, previous if keep_previous else None}:
@@ -82,11 +81,6 @@ class Store:
         if folder.exists():
             with TemporaryDirectory(prefix=PARTIAL, dir=self.folder) as scratch:
                 folder.rename(Path(scratch) / "folder")
-
-    def sweep(self) -> None:
-        """Delete what a writer that was killed left behind. No other may be at work."""
-        for leftover in self.folder.glob(f"{PARTIAL}*"):
-            shutil.rmtree(leftover)
 
     def _publish(self, write: Write, name: Callable[[Path], Path]) -> Path:
         """Write a folder aside, then rename it: it appears whole or not at all."""
@@ -105,6 +99,12 @@ class Store:
 
     def _point(self, pointer: str, value: str) -> None:
         replace_text(self.folder / pointer, value)
+
+
+def sweep(folder: Path) -> None:
+    """Delete what a writer that was killed left behind. No other may be at work."""
+    for leftover in folder.glob(f"{PARTIAL}*"):
+        shutil.rmtree(leftover)
 
 
 def copy_of(source: Path) -> Write:

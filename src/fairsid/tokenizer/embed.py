@@ -14,7 +14,7 @@ from fairsid.data.cooccurrence import Pairs
 from fairsid.data.dataset import Dataset, content_hash
 from fairsid.errors import InputError
 from fairsid.hardware import reproducible
-from fairsid.tokenizer.text import EmbedSettings, embed_texts
+from fairsid.tokenizer.text import EmbedSettings, text_vectors
 from fairsid.tokenizer.vectors import FROM_LOG, ItemVectors
 
 COOCCURRENCE_DIMENSIONS = 64
@@ -39,36 +39,27 @@ def embed_items(
         return Pairs.of(dataset.events.training)[0].matrix(len(items))
 
     if "vector" in items.column_names:
-        described = items["vector"].is_valid().to_numpy()
-        given = pc.list_flatten(items["vector"]).to_numpy().reshape(described.sum(), -1)
-        known, space = torch.tensor(given), f"given:{given.shape[1]}"
+        vectors = ItemVectors.given(items["vector"])
     elif len(pc.unique(items["text"][:trained])) > max(1, MIN_DISTINCT_SHARE * trained):
-        described = pc.not_equal(items["text"], "").to_numpy()
-        texts = items["text"].filter(described).to_pylist()
-        known, space = embed_texts(texts, settings, cache, device), settings.space
+        vectors = text_vectors(items["text"], settings, cache, device)
     elif inherited:  # Factorizing again would give another space.
-        described = inherited.values.any(1).numpy()
-        known, space = inherited.values[described], inherited.space
+        vectors = ItemVectors(inherited.values.clone(), inherited.space)
     else:
         logger.info("Too little text tells items apart, so their vectors come from co-occurrence.")
         known = _factorize(together()[:trained, :trained])
-        described, space = (
-            np.arange(len(items)) < trained,
-            f"{FROM_LOG}{content_hash(known.numpy())}",
-        )
+        space = f"{FROM_LOG}{content_hash(known.numpy())}"
+        vectors = ItemVectors.of_some(np.arange(len(items)) < trained, known, space)
 
-    if space != settings.space and settings != EmbedSettings():
+    if vectors.space != settings.space and settings != EmbedSettings():
         raise InputError("The embed settings have no effect, as no text is encoded. Reset them.")
 
-    if described.all():
-        return ItemVectors(known, space)
-    values = torch.zeros(len(items), known.shape[1])
-    values[described] = known
     # An item with no description takes the mean of those it is chosen with.
-    neighbours = together()[~described][:, described]
-    totals = np.maximum(neighbours.sum(axis=1), 1e-9)[:, None]
-    values[~described] = torch.tensor(neighbours @ known.numpy() / totals, dtype=torch.float32)
-    return ItemVectors(values, space)
+    if not (described := vectors.values.any(1).numpy()).all():
+        neighbours = together()[~described][:, described]
+        totals = np.maximum(neighbours.sum(axis=1), 1e-9)[:, None]
+        means = neighbours @ vectors.values[described].numpy() / totals
+        vectors.values[~described] = torch.tensor(means, dtype=torch.float32)
+    return vectors
 
 
 def _factorize(together: sparse.csr_array) -> Tensor:

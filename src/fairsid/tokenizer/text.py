@@ -5,6 +5,8 @@ from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -15,6 +17,7 @@ from fairsid.pretrained import loading
 from fairsid.progress import track
 from fairsid.settings import Settings
 from fairsid.tensor_files import load_tensors, save_tensors
+from fairsid.tokenizer.vectors import FROM_TEXT, ItemVectors
 
 BATCH = 64
 
@@ -32,7 +35,16 @@ class EmbedSettings(Settings):
     @property
     def space(self) -> str:
         """Vectors can be compared only if this is equal."""
-        return f"text:{self.model}:{self.max_tokens}"
+        return f"{FROM_TEXT}{self.model}:{self.max_tokens}"
+
+
+def text_vectors(
+    texts: pa.ChunkedArray, settings: EmbedSettings, cache: Path | None, device: torch.device
+) -> ItemVectors:
+    """texts: of which at least one is not empty."""
+    described = pc.not_equal(texts, "").to_numpy()
+    known = embed_texts(texts.filter(described).to_pylist(), settings, cache, device)
+    return ItemVectors.of_some(described, known, settings.space)
 
 
 def embed_texts(

@@ -4,17 +4,37 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
 from torch import Tensor
 
+from fairsid.ragged import Array
 from fairsid.tensor_files import load_tensors, save_tensors
 
-FROM_LOG = "log:"  # Starts the name of a space of co-occurrence vectors.
+# A space's name starts with where its vectors come from.
+GIVEN, FROM_TEXT, FROM_LOG = "given:", "text:", "log:"
 
 
 @dataclass(frozen=True)
 class ItemVectors:
     values: Tensor  # [items, dimensions], all zero where nothing is known of the item.
     space: str  # Names what made them. Vectors of different spaces cannot be compared.
+
+    @classmethod
+    def of_some(cls, described: Array, known: Tensor, space: str) -> Self:
+        """described: [items] bool. known: the vectors of those."""
+        if described.all():
+            return cls(known, space)
+        values = known.new_zeros(len(described), known.shape[1])
+        values[described] = known
+        return cls(values, space)
+
+    @classmethod
+    def given(cls, column: pa.ChunkedArray) -> Self:
+        size = column.type.list_size
+        known = torch.tensor(pc.list_flatten(column).to_numpy().reshape(-1, size))
+        return cls.of_some(column.is_valid().to_numpy(), known, f"{GIVEN}{size}")
 
     def save(self, path: Path) -> None:
         save_tensors(path, {"values": self.values}, space=self.space)

@@ -8,10 +8,12 @@ import numpy as np
 import torch
 
 from fairsid.audit.metrics import K
+from fairsid.calibration.calibrator import Calibrator
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Events, Part
 from fairsid.model.frequency import Correction
 from fairsid.model.ranking import rank
+from fairsid.model.scorer import Scorer
 from fairsid.ragged import Array, Ragged
 from fairsid.serving.bundle import Bundle
 from fairsid.serving.snapshot import Snapshot
@@ -37,8 +39,8 @@ def with_last_pass(
     logger.info("A last pass, over the held-out events:")
     recent = np.unique(dataset.events.user[dataset.events.part == Part.TEST])[:MATCHED_USERS]
     histories = dataset.events.histories(recent)
-    expected = _chances(bundle, snapshot, histories)(np.zeros(1))
     scorer = bundle.scorer_for(snapshot)
+    expected = _chances(scorer, bundle.calibrator, histories)(np.zeros(1))
     audited, head = scorer.model, scorer.head
     del scorer
     counts = torch.tensor(dataset.events.item_counts(len(dataset.items)), device=audited.device)
@@ -47,12 +49,13 @@ def with_last_pass(
     model = audited.for_items(items.with_rows(chosen, items.first(0)), chosen).with_own_backbone()
     del audited
     if model.settings.backbone:
-        model.backbone.pretrained_part.requires_grad_(False)
+        model.backbone.network.requires_grad_(False)
     events = _held_out_in_context(dataset.events, model.settings.history)
     events = replace(events, item=place.cpu().numpy()[events.item])
     model = fit(model, events, settings, None, correction=learnt).for_items(items, place)
     served = replace(bundle, item_ids=snapshot.item_ids, model=model, head=head)
-    shift = _shift_to_match(expected, _chances(served, snapshot, histories))
+    chances = _chances(served.scorer_for(snapshot), bundle.calibrator, histories)
+    shift = _shift_to_match(expected, chances)
     return replace(
         served,
         calibrator=bundle.calibrator.shifted(shift),
@@ -61,14 +64,12 @@ def with_last_pass(
     )
 
 
-def _chances(bundle: Bundle, snapshot: Snapshot, histories: Ragged) -> Callable[[Array], Array]:
+def _chances(scorer: Scorer, calibrator: Calibrator, histories: Ragged) -> Callable[[Array], Array]:
     """From a shift of the logits to the mean probability in these users' lists, by outcome."""
-    scorer = bundle.scorer_for(snapshot)
     items, _, logits = rank(scorer, histories, K)
     rows, _ = found = np.nonzero(items >= 0)
     lengths, counts = histories.lengths[rows], scorer.model.items.counts.cpu().numpy()[items[found]]
-    in_situation = bundle.calibrator.in_situation
-    return lambda shift: in_situation(logits[found] + shift, lengths, counts, ()).mean(0)
+    return lambda shift: calibrator.in_situation(logits[found] + shift, lengths, counts, ()).mean(0)
 
 
 def _shift_to_match(expected: Array, chances: Callable[[Array], Array]) -> Array:

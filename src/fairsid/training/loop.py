@@ -20,7 +20,7 @@ from fairsid.settings import Settings
 from fairsid.training.batches import Batch, PackedSequences
 from fairsid.training.learner import Learner, read_checkpoint
 from fairsid.training.objective import Objective
-from fairsid.training.workers import Workers
+from fairsid.training.workers import Workers, leads_its_machine
 
 STEPS_PER_EPOCH = 64
 MIN_BATCH, MAX_BATCH = 128, 2048
@@ -102,7 +102,7 @@ def fit(
             total += step.backward(batch, progress.steps) / len(batches)
             workers.add_up_gradients(learner.trained)
             learner.step()
-            if checkpoint and workers.leads_its_machine and (start := time.monotonic()) > due:
+            if checkpoint and leads_its_machine() and (start := time.monotonic()) > due:
                 learner.save(checkpoint)
                 cost = time.monotonic() - start
                 due = start + max(CHECKPOINT_SECONDS, CHECKPOINT_COST_RATIO * cost)

@@ -39,7 +39,7 @@ def train(
     quality = tuning.judge(items, correction)
     if not (rank := model.settings.backbone and model.settings.lora_rank):
         return fit(model, events, settings, quality, None, correction, checkpoint).for_items(items)
-    model.backbone.pretrained_part.requires_grad_(False)
+    model.backbone.network.requires_grad_(False)
     add_adapters(model, rank, 2 * rank)
     tuned = fit(model, events, settings, quality, None, correction, checkpoint)
     return merge_adapters(tuned).for_items(items)

@@ -1,5 +1,7 @@
 """Go on from an earlier model. Its items keep their Semantic IDs, and new ones are appended."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from pydantic import Field
@@ -38,6 +40,11 @@ class RetrainSettings(Settings):
         """A warm run's training, which is shorter and gentler."""
         changes = {"max_epochs": self.max_epochs, "learning_rate": first_stage.learning_rate / 2}
         return first_stage.model_copy(update=changes)
+
+
+class Parent(NamedTuple):
+    version: int
+    bundle: Bundle  # With the audited weights, which saw nothing held out.
 
 
 def new_and_some_old(parent: Bundle, dataset: Dataset) -> Events:
@@ -82,19 +89,18 @@ def inherited_items(parent: Bundle, dataset: Dataset, vectors: ItemVectors) -> C
 
 
 def lineage_of(
-    tokenizer: Tokenizer, items: CodedItems, dataset: Dataset, parent: tuple[int, Bundle] | None
+    tokenizer: Tokenizer, items: CodedItems, dataset: Dataset, parent: Parent | None
 ) -> Lineage:
-    """parent: its version and its bundle, in a warm run."""
     items = items.to(torch.device("cpu"))
     events = (np.bincount(level, items.counts) for level in items.codes.T)
     present = Fit(
         misfit=tokenizer.misfit(items.vectors).mean().item(),
         token_gini=float(np.mean(list(map(gini, events)))),
     )
-    earlier = parent[1].facts.lineage if parent else None
-    new = int((rows_in_parent(parent[1], dataset) < 0).sum()) if parent else 0
+    earlier = parent.bundle.facts.lineage if parent else None
+    new = int((rows_in_parent(parent.bundle, dataset) < 0).sum()) if parent else 0
     return Lineage(
-        parent=parent[0] if parent else None,
+        parent=parent.version if parent else None,
         warm_runs=(earlier.warm_runs if earlier else 0) + bool(parent),
         items=len(items),
         appended=min(len(items), (earlier.appended if earlier else 0) + new),

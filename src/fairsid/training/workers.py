@@ -1,5 +1,6 @@
 """The processes that train together, through accelerate. Usually there is one."""
 
+import os
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -7,6 +8,11 @@ import torch
 from torch import Tensor
 
 from fairsid.hardware import has_bf16
+
+
+def leads_its_machine() -> bool:
+    """Only that process logs, and writes checkpoints and outputs."""
+    return os.environ.get("LOCAL_RANK", "0") == "0"
 
 
 class Workers:
@@ -17,7 +23,6 @@ class Workers:
         self.accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision=precision)
         self.count: int = self.accelerator.num_processes
         self.index: int = self.accelerator.process_index
-        self.leads_its_machine: bool = self.accelerator.is_local_main_process
 
     def mixed_precision(self) -> AbstractContextManager[None]:
         return self.accelerator.autocast()

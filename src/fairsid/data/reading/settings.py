@@ -75,7 +75,9 @@ class DataSettings(Settings):
     )
     min_rating: float | None = Field(None, description="Lowest rating that counts as an event.")
     ignore_items: Texts = Field([], description="Ids of items to leave out, such as postage.")
-    guest_ids: Texts = Field([], description="User ids that stand for no user, such as guest.")
+    guest_ids: Texts = Field(
+        [], description="User ids that mean no user. Empty: guest, NULL and the like."
+    )
     guests_as_sessions: bool = Field(
         False, description="Keep rows with no user, each session or order as a user of its own."
     )

@@ -10,7 +10,7 @@ from fairsid.training.warm import inherited_vectors
 
 def run(workspace: Workspace, output: Path) -> None:
     dataset, parent = workspace.dataset, pinned_parent(workspace)
-    inherited = inherited_vectors(parent[1], dataset) if parent else None
+    inherited = inherited_vectors(parent.bundle, dataset) if parent else None
     vectors = embed_items(
         dataset, workspace.settings.embed, workspace.text_cache, workspace.device, inherited
     )

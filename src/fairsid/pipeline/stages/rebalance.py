@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from fairsid.pipeline.parent import warm_parent
 from fairsid.pipeline.workspace import Workspace
 from fairsid.tokenizer.rebalance import rebalance
 from fairsid.tokenizer.tokenizer import CodedItems, Tokenizer
@@ -12,7 +11,7 @@ def run(workspace: Workspace, output: Path) -> None:
     settings = workspace.settings
     tokenizer = Tokenizer.load(workspace.output("tokenize") / "tokenizer.safetensors")
     items = CodedItems.load(workspace.output("tokenize") / "items.safetensors")
-    if not warm_parent(workspace):
+    if not workspace.warm_mark.exists():
         tokenizer, items = rebalance(tokenizer, items, settings.rebalance, settings.seed)
     tokenizer.save(output / "tokenizer.safetensors")
     items.save(output / "items.safetensors")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from fairsid.pipeline.parent import WARM, pinned_parent
+from fairsid.pipeline.parent import pinned_parent
 from fairsid.pipeline.workspace import Workspace
 from fairsid.tokenizer.fitting import fit_tokenizer
 from fairsid.tokenizer.vectors import ItemVectors
@@ -17,11 +17,12 @@ logger = logging.getLogger(__name__)
 def run(workspace: Workspace, output: Path) -> None:
     dataset, vectors = workspace.before_test, ItemVectors.load(workspace.vectors)
     parent = pinned_parent(workspace)
-    if parent and (items := inherited_items(parent[1], dataset, vectors)):
-        logger.info("Going on from version %d. Its items keep their IDs.", parent[0])
-        tokenizer = parent[1].tokenizer
-        (output / WARM).touch()
+    if parent and (items := inherited_items(parent.bundle, dataset, vectors)):
+        logger.info("Going on from version %d. Its items keep their IDs.", parent.version)
+        tokenizer = parent.bundle.tokenizer
+        workspace.warm_mark.touch()
     else:
+        workspace.warm_mark.unlink(missing_ok=True)
         if parent:
             logger.info("Training from scratch, since the items' vectors are not the parent's.")
         trained = vectors.values[: dataset.facts.trained_items]
