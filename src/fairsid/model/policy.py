@@ -1,8 +1,8 @@
 """How a trained model is decoded: the weights of its signals, and the correction."""
 
-from typing import Self
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 from torch import Tensor
 
 from fairsid.model.frequency import Correction
@@ -48,6 +48,22 @@ class Policy(BaseModel, frozen=True):
     unseen_bonus: float = 0
     trials: list[Trial] = []
     reorder: bool = False  # The ranking head orders the best `beam_width` candidates.
+    # The score's constants are stored, so that a later release scores a bundle as it was audited.
+    # A pair counts `scale / events ** damping`, since best sellers go with anything.
+    together_scale: float = 20
+    together_damping: float = 0.75
+    lenders: int = 20  # The trained items that a new one borrows from.
+    # Shares added to these two weights for an item with no event, which has little else.
+    unseen_dense: float = 0.3
+    unseen_similar: float = 0.3
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if (lean := stored.get("unseen_lean")) is None:
+            return stored
+        constants = {"together_scale": 1, "together_damping": 0, "lenders": 0}
+        return stored | constants | {"unseen_dense": -lean / 2, "unseen_similar": 2 * lean}
 
     def at(self, strength: float) -> Self:
         return self.model_copy(update={"correction": self.correction.at(strength)})

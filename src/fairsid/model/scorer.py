@@ -24,10 +24,7 @@ from fairsid.ragged import Array, Ragged
 # In a user's profile, each item weighs this share of the one after it.
 PROFILE_DECAY = 0.7
 TOGETHER_REACH = 8  # The last items whose neighbours count.
-# A pair counts this much over this power of the neighbour's events: best sellers go with anything.
-TOGETHER_SCALE, TOGETHER_DAMPING = 20, 0.75
 TASTES = ("popular", "new")
-UNSEEN_LEAN = 0.3  # An item with no event has only the user's interest in it, which counts more.
 HEAD_SIGNALS = ("dense", "similar", "together", "own")
 ITEMS_PER_CHUNK, HISTORIES_PER_CHUNK = 2**15, 256
 
@@ -74,7 +71,7 @@ class Scorer:
             self.units[items] = model.item_table(items)
         self.norms = self.units.norm(dim=1, keepdim=True).clamp(min=1e-12)
         self.units /= self.norms
-        borrow_for_new_items(model, self.units)
+        borrow_for_new_items(model, self.units, policy.lenders)
         self.token_units = normalize(model.head.outputs, dim=-1)
         self._by_row, small = (self.units, model.items.vectors), not model.is_large
         self._by_column = tuple(x.T.contiguous().T if small else x for x in self._by_row)
@@ -134,7 +131,8 @@ class Scorer:
         # Centred on what is in demand, so that a typical user's taste changes no score.
         traits = torch.stack([self.item_signals[name] for name in TASTES], 1)
         self.traits = traits - self.fallback.exp() @ traits
-        self._damping = (TOGETHER_SCALE / (activity.counts + 1) ** TOGETHER_DAMPING).astype("f")
+        damped = (activity.counts + 1) ** -float(policy.together_damping)
+        self._damping = (policy.together_scale * damped).astype("f")
 
     @cached_property
     def child_priors(self) -> list[Tensor]:
@@ -224,8 +222,9 @@ class Scorer:
 
     def lean(self, dense: Tensor, similar: Tensor) -> Tensor:
         """What an unseen item's score gains."""
-        weights = self.policy.weights
-        return (similar * weights.similar).add_(dense, alpha=weights.dense).mul_(UNSEEN_LEAN)
+        policy, weights = self.policy, self.policy.weights
+        by_text = similar * (policy.unseen_similar * weights.similar)
+        return by_text.add_(dense, alpha=policy.unseen_dense * weights.dense)
 
     def own_signals(self, items: Tensor, counts: Tensor) -> dict[str, Tensor]:
         """counts: how often the history holds each item."""

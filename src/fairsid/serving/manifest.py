@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fairsid.errors import FairsidError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 
