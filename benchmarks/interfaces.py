@@ -4,7 +4,8 @@ python benchmarks/interfaces.py [--events 20000 320000]
 
 A log has an item for every ten events, with given vectors, and each training stage has one epoch.
 Commands, `dvc repro`, flows and `fit` are timed as whole processes, imports included. Other calls
-from Python, and HTTP, go to a model that is loaded already.
+from Python, and HTTP, go to a model that is loaded already. `run` and `refresh` only start a flow, so
+the long jobs are timed through one of the two.
 """
 
 import argparse
@@ -60,20 +61,15 @@ def training(home: Path) -> Timings:
     changes = " ".join(f"--set={k}={v}" for k, v in (SETTINGS | {"gate.margin": 1}).items())
     yield "Inspect the files", CLI, command(home, f"inspect {files}")
     yield "Make a workspace", CLI, command(home, f"init cli {files} {changes}")
-    cli, (dvc, flow) = (
-        home / "cli",
-        (shutil.copytree(home / "cli", home / name, symlinks=True) for name in ("dvc", "flow")),
-    )
+    dvc = shutil.copytree(cli := home / "cli", home / "dvc", symlinks=True)
     yield "Train from scratch", PYTHON, process(cli, "-c", FIT)
     for feature in ("Train from scratch", "Run with nothing changed"):
         yield feature, CLI, command(cli, "run")
         yield feature, DVC, process(dvc, "-m", "dvc", "repro")
-        yield feature, FLOWS, process(flow, "-c", FLOW, "training")
+    yield feature, FLOWS, process(cli, "-c", FLOW, "training")
     log[is_new].to_parquet(home / "events-2.parquet", index=False)
     yield "Refresh, after 3% more events", CLI, command(cli, "refresh")
-    yield "Refresh, after 3% more events", FLOWS, process(flow, "-c", FLOW, "refresh")
-    yield "Then a warm run", CLI, command(cli, "run")
-    yield "Then a warm run", FLOWS, process(flow, "-c", FLOW, "training")
+    yield "Then a warm run", FLOWS, process(cli, "-c", FLOW, "training")
     command(cli, "models promote latest --force --reason=benchmark")
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+from contextlib import chdir, suppress
 from pathlib import Path
 
 from ruamel.yaml import YAML, YAMLError
@@ -53,6 +54,9 @@ def wire_up(workspace: Workspace) -> None:
 def reproduce(workspace: Workspace, stage: str) -> None:
     """Bring a stage up to date. DVC runs as a subprocess, so that a stage's lines can be read."""
     marker, start, ran = workspace.scratch / STOPPED, time.monotonic(), False
+    if _is_up_to_date(workspace.root, stage):
+        logger.info("%s: up to date", stage)
+        return
     marker.unlink(missing_ok=True)
     command = [sys.executable, "-P", "-m", "dvc", "repro", stage]
     # DVC would take the account's shell, which may be tcsh, or nologin for a service.
@@ -76,7 +80,7 @@ def reproduce(workspace: Workspace, stage: str) -> None:
     if ran:
         logger.info("%s: done in %.0f s", stage, time.monotonic() - start)
     else:
-        logger.info("%s: up to date", stage)
+        logger.info("%s: up to date, from DVC's cache", stage)
 
 
 def run_for_dvc(folder: Path, stage: str) -> int:
@@ -97,6 +101,17 @@ def run_for_dvc(folder: Path, stage: str) -> int:
         (workspace.scratch / STOPPED).write_text(json.dumps(reason))
         raise
     return 0
+
+
+def _is_up_to_date(root: Path, stage: str) -> bool:
+    """Asked in this process, since starting DVC takes a second each time."""
+    from dvc.exceptions import DvcException
+    from dvc.repo import Repo
+
+    # `dvc repro` will meet the same fault, and explain it.
+    with suppress(DvcException, OSError), chdir(root), Repo() as repo:
+        return not (repo.status([stage]) or repo.status([stage], with_deps=True))  # Quick first.
+    return False
 
 
 def _holds(path: Path, text: str) -> bool:
