@@ -7,6 +7,7 @@ Without a GPU it says so and ends. `--device cpu` runs the same code on the CPU.
 
 import argparse
 import sys
+import time
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from timing import seconds
 from fairsid.data.activity import Activity
 from fairsid.data.cooccurrence import Pairs
 from fairsid.data.events import Events
+from fairsid.hardware import reproducible
 from fairsid.model.network import GenerativeModel, ModelSettings
 from fairsid.model.policy import Policy, Weights
 from fairsid.model.ranking import rank
@@ -28,14 +30,16 @@ def measure(items: int, events: int, device: torch.device) -> dict[str, float]:
     log = Events(
         index // 10, np.random.default_rng(0).integers(items, size=events), index, index, 0 * index
     )
-    counts, tokenizers = log.item_counts(items), []
-    fitting = seconds(lambda: tokenizers.append(fit_tokenizer(raw, TokenizeSettings(), device)), 1)
-    model = GenerativeModel(
-        tokenizers[0].code(raw, torch.tensor(counts)).to(device), ModelSettings()
-    )
-    epoch = seconds(lambda: fit(model, log, TrainSettings(max_epochs=1), None), 1)
+    fit_tokenizer(raw[:1000], TokenizeSettings(steps=20), device)  # Loads the libraries.
+    counts, start = log.item_counts(items), time.perf_counter()
+    with reproducible(0):  # As in a stage.
+        tokenizer = fit_tokenizer(raw, TokenizeSettings(), device)
+    fitting = time.perf_counter() - start
+    model = GenerativeModel(tokenizer.code(raw, torch.tensor(counts)).to(device), ModelSettings())
+    with reproducible(0):
+        epoch = seconds(lambda: fit(model, log, TrainSettings(max_epochs=1), None), 1)
 
-    weights = Weights(similar=1, together=1)
+    weights = Weights(ids=0, similar=1, together=1, popular_taste=0.1)
     policy = Policy(beam_width=96, exact_up_to=30_000, exclude_seen=True, weights=weights)
     activity = Activity(counts, counts, (Pairs.of(log)[0].strongest(items),))
     scorer, users = (
@@ -45,6 +49,7 @@ def measure(items: int, events: int, device: torch.device) -> dict[str, float]:
     return {
         "tokenizer seconds": fitting,
         "targets a second": 0.9 * events / epoch,
+        "ms a lone request": 1000 * seconds(lambda: rank(scorer, users[:1], 10), 50),
         "ms a batch of 16": 1000 * seconds(lambda: rank(scorer, users[:16], 10), 50),
         "users a second": len(users) / seconds(lambda: rank(scorer, users, 10), 3),
     }

@@ -4,8 +4,8 @@ python benchmarks/interfaces.py [--events 20000 320000]
 
 A log has an item for every ten events, with given vectors, and each training stage has one epoch.
 Commands, `dvc repro`, flows and `fit` are timed as whole processes, imports included. Other calls
-from Python, and HTTP, go to a model that is loaded already. `run` and `refresh` only start a flow, so
-the long jobs are timed through one of the two.
+from Python, and HTTP, go to a model that is loaded already. `run` and `refresh` only start a flow,
+so the long jobs are timed through one of the two.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from servers import server
 from timing import seconds
 
 from fairsid import Recommender
-from fairsid.serving.messages import MAX_REQUESTS, Request
+from fairsid.serving.messages import MAX_REQUESTS
 
 SETTINGS = {"train.max_epochs": 1, "finetune.max_epochs": 1}
 NEW_SHARE, SEED = 0.03, 7
@@ -91,8 +91,7 @@ def serving(folder: Path) -> Timings:
     yield "Similar items", PYTHON, seconds(lambda: recommender.similar(str(item)), 200)
     yield "Every user's list", CLI, command(folder, "recommend --all-users --out lists.parquet")
     yield "Every user's list", FLOWS, process(folder, "-c", FLOW, "scoring")
-    requests = [Request(user_id=user) for user in everyone]
-    yield "Every user's list", PYTHON, seconds(lambda: recommender.recommend_many(requests), 1)
+    yield "Every user's list", PYTHON, seconds(recommender.recommend_all, 1)
 
     start = time.perf_counter()
     with server("fairsid", "serve", "-C", folder) as (url, _):

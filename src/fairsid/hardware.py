@@ -30,6 +30,11 @@ def has_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def batch_scale(device: torch.device) -> int:
+    """A CPU's batches fit its cache. A GPU needs larger ones to be kept busy."""
+    return 8 if device.type == "cuda" else 1
+
+
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """From the CPU, without waiting for the work that the device has queued."""
     return tensor.to(device, non_blocking=True)

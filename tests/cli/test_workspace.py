@@ -136,6 +136,19 @@ def test_python_the_command_line_and_http_give_the_same_list(workspace, command,
     assert "P0001" not in "".join(capfd.readouterr())
 
 
+def test_a_file_of_lists_has_every_outcome_s_probability(workspace, command, tmp_path):
+    recommender = Recommender.load(workspace)
+    [best] = recommender.recommend(USER, k=1).items
+    command("recommend", "-C", workspace, "--user", USER, "--out", tmp_path / "one.parquet")
+    for table in (
+        pd.read_parquet(tmp_path / "one.parquet"),
+        recommender.recommend_all().to_pandas(),
+    ):
+        first = table[table.user_id == USER].iloc[0]
+        found = {"click": first.probability, "purchase": first.probability_purchase}
+        assert found == pytest.approx(best.probabilities, rel=1e-3)
+
+
 def test_the_bento_serves_without_the_workspace_and_holds_no_input(workspace, tmp_path, serving):
     home = shutil.copytree(workspace / "bentos" / "built", tmp_path / "home")
     names = {path.name for path in home.rglob("*")}

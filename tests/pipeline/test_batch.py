@@ -36,7 +36,17 @@ def test_every_user_s_list_obeys_the_filters_as_a_lone_request_does(recommender)
 
 def test_a_csv_keeps_ids_exact_unless_a_spreadsheet_would_run_them(tmp_path):
     names = ["0042", "-17", "-aB_3", 'a,"b"', "=1+1", "@SUM(A1)", "-2+cmd|' /c'!A0"]
-    table = pa.Table.from_pylist([{"user_id": n, "item_id": n} for n in names], batch.SCHEMA)
+    table = pa.Table.from_pylist([{"user_id": n, "item_id": n} for n in names])
     write_tables([table[:2], table[2:]], tmp_path / "out.csv", False)
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row["item_id"] for row in rows] == names[:4] + [f"'{name}" for name in names[4:]]
+
+
+def test_python_s_table_holds_each_user_s_own_list(recommender):
+    options = {"k": 4, "where": {"brand": "Eskel"}, "titles": True}
+    table = recommender.recommend_all(**options).to_pandas()
+    assert table.user_id.nunique() == len(recommender.snapshot.user_ids)
+    for user, rows in list(table.groupby("user_id"))[:20]:
+        items = recommender.recommend(user, **options).items
+        assert rows.title.tolist() == [item.title for item in items]
+        assert rows.probability.tolist() == pytest.approx([i.probability for i in items], rel=1e-3)

@@ -67,6 +67,7 @@ def recommend(
     from fairsid.pipeline.output_files import write_tables
     from fairsid.serving.messages import Request, parse
     from fairsid.serving.recommender import Recommender
+    from fairsid.serving.tables import answer_table
 
     added = [*(history or ()), *(more_history or ())]
     fields = {"user_id": user, "history": added, "exclude_seen": exclude_seen, "titles": titles}
@@ -78,7 +79,7 @@ def recommend(
         return
     [answer] = recommender.recommend_many([request])
     if out:
-        write_tables([batch.answer_rows(request, answer)], out, as_json)
+        write_tables([answer_table(recommender, request, answer)], out, as_json)
     elif as_json:
         print(answer.model_dump_json())
     else:

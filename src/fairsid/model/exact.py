@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fairsid.hardware import upload
+from fairsid.hardware import batch_scale, upload
 from fairsid.model.scorer import TASTES, Query, Scorer
 
 # Request-item pairs in one batch of exact scoring.
@@ -13,7 +13,8 @@ PAIRS_PER_BATCH = 2**22
 def exact_batch_size(scorer: Scorer) -> int:
     # A prefix holds a context vector and its tokens' logits, so it costs far more than an item.
     prefixes = sum(len(level.size) for level in scorer.model.tree.levels[:-1])
-    size = max(1, PAIRS_PER_BATCH // (len(scorer.units) + 256 * prefixes))
+    pairs = PAIRS_PER_BATCH * batch_scale(scorer.model.device)
+    size = max(1, pairs // (len(scorer.units) + 256 * prefixes))
     return size // 32 * 32 or size  # Whole vector registers.
 
 

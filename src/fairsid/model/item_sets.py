@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from fairsid.hardware import upload
 from fairsid.ragged import Array
 from fairsid.tokenizer.tree import IdTree, Level
 
@@ -21,9 +22,8 @@ class ItemSets:
         self, tree: IdTree, rows: Array, items: Array, weights: Array | None = None
     ) -> None:
         self.tree, device = tree, tree.place.device
-        self.rows, self.items = (torch.from_numpy(array).to(device) for array in (rows, items))
-        weights = np.ones(len(rows), np.float32) if weights is None else weights
-        self.weights = torch.from_numpy(weights).to(device)
+        arrays = rows, items, np.ones(len(rows), np.float32) if weights is None else weights
+        self.rows, self.items, self.weights = (upload(torch.from_numpy(a), device) for a in arrays)
 
     def item_totals(self, rows: Tensor, items: Tensor) -> Tensor:
         (keys, totals), wanted = self._sorted, rows * len(self.tree.place) + items

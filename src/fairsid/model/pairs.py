@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor
 
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks are)")
 
 
 def pair_dots(queries: Tensor, table: Tensor, rows: Tensor, items: Tensor) -> Tensor:
@@ -13,6 +13,8 @@ def pair_dots(queries: Tensor, table: Tensor, rows: Tensor, items: Tensor) -> Te
 
     Within a row, items must be distinct.
     """
+    if table.is_cuda and table.requires_grad:  # The sparse product's gradient waits for the GPU.
+        return (queries.index_select(0, rows) * table.index_select(0, items)).sum(1)
     bounds = torch.searchsorted(rows, torch.arange(len(queries) + 1, device=rows.device))
     shape = len(queries), len(table)
     pattern = torch.sparse_csr_tensor(

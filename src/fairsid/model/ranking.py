@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fairsid.hardware import batch_scale
 from fairsid.model.beam import beam_search
 from fairsid.model.exact import exact_batch_size, score_all, working_space
 from fairsid.model.item_sets import Filters, ItemSets, Shelf
@@ -65,7 +66,8 @@ def rank(
         restrictions = Restrictions.of_seen(histories, policy.exclude_seen)
     width, exact = max(k, policy.beam_width), scorer.exact
     depth = width if policy.reorder else k
-    size = exact_batch_size(scorer) if exact else max(1, BEAMS_PER_BATCH // width)
+    beams = BEAMS_PER_BATCH * batch_scale(scorer.model.device)
+    size = exact_batch_size(scorer) if exact else max(1, beams // width)
     space = working_space(scorer, exact * min(size, len(histories)))
     for rows in batches(histories.lengths > 0, size):
         query, filters = scorer.query(histories[rows]), _filters(scorer, restrictions[rows])

@@ -12,7 +12,7 @@ from torch.nn.functional import embedding_bag, normalize
 
 from fairsid.data.activity import Activity
 from fairsid.data.events import Requests
-from fairsid.hardware import upload
+from fairsid.hardware import batch_scale, upload
 from fairsid.model.item_sets import ItemSets
 from fairsid.model.network import GenerativeModel
 from fairsid.model.new_items import borrow_for_new_items
@@ -151,10 +151,8 @@ class Scorer:
 
     def encode(self, requests: Requests) -> Requests:
         """requests: all with a history."""
-        every = requests.histories
-        chunks = (
-            every[n : n + HISTORIES_PER_CHUNK] for n in range(0, len(every), HISTORIES_PER_CHUNK)
-        )
+        every, size = requests.histories, HISTORIES_PER_CHUNK * batch_scale(self.model.device)
+        chunks = (every[start : start + size] for start in range(0, len(every), size))
         states = torch.cat([self._states(*self._window(chunk)[1:]) for chunk in chunks])
         return replace(requests, histories=Encoded(every.values, every.starts, every.ends, states))
 

@@ -9,23 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairsid.errors import InputError
-from fairsid.model.ranking import Restrictions
 from fairsid.pipeline.output_files import write_tables
-from fairsid.progress import track
 from fairsid.ragged import Ragged
-from fairsid.serving.messages import Answer, Request, parse
+from fairsid.serving.messages import Request, parse
 from fairsid.serving.recommender import Recommender
-
-USERS_PER_CHUNK, ROWS_PER_CHUNK = 4096, 2**18
-SCHEMA = pa.schema(
-    {
-        "user_id": pa.string(),
-        "rank": pa.int64(),
-        "item_id": pa.string(),
-        "score": pa.float32(),
-        "probability": pa.float64(),
-    }
-)
+from fairsid.serving.tables import list_tables
 
 logger = logging.getLogger(__name__)
 
@@ -44,34 +32,9 @@ def lists_for(
 
     request: the length and the filters of every list.
     """
-    snapshot, shelf = recommender.snapshot, recommender.catalogue.shelf_for_all(request)
-    if unknown := recommender.catalogue.unknown(request.exclude, request.allow):
-        logger.warning("Not in the catalogue: %s", ", ".join(unknown))
-    user_ids, histories = (
-        _read_histories(recommender, events) if events else (snapshot.user_ids, snapshot.histories)
-    )
-    size = min(USERS_PER_CHUNK, ROWS_PER_CHUNK // request.k)
-    for start in track(range(0, max(1, len(user_ids)), size), "Recommending"):
-        chunk = histories[start : start + size]
-        restrictions = Restrictions.of_seen(chunk, recommender.excludes_seen(request), shelf)
-        items, scores, probabilities = recommender.lists(chunk, request.k, restrictions)
-        rows, places = found = np.nonzero(items >= 0)
-        users, item_ids = user_ids.take(start + rows), snapshot.item_ids.take(items[found])
-        columns = [users, places + 1, item_ids, scores[found], probabilities[found][:, 0]]
-        titles = [recommender.catalogue.items["title"].take(items[found])] * request.titles
-        yield pa.table(columns + titles, schema=_schema(request))
-
-
-def answer_rows(request: Request, answer: Answer) -> pa.Table:
-    ranked = enumerate(answer.items, 1)
-    rows = [
-        {"user_id": request.user_id, "rank": rank, **item.model_dump()} for rank, item in ranked
-    ]
-    return pa.Table.from_pylist(rows, _schema(request))
-
-
-def _schema(request: Request) -> pa.Schema:
-    return SCHEMA.append(pa.field("title", pa.string())) if request.titles else SCHEMA
+    stored = recommender.snapshot.user_ids, recommender.snapshot.histories
+    users = _read_histories(recommender, events) if events else stored
+    return list_tables(recommender, *users, request)
 
 
 def _read_histories(recommender: Recommender, path: Path) -> tuple[pa.Array, Ragged]:

@@ -76,11 +76,9 @@ class Filtered(Message):
     titles: bool = Field(False, description="Add each item's title.")
 
 
-class Request(Filtered):
-    model_config = ConfigDict(json_schema_extra={"example": {"k": 3, "titles": True}})
+class ListRequest(Filtered):
+    """All of a request but whom it is for."""
 
-    user_id: Id | None = Field(None, description="A user whose history is in the snapshot.")
-    history: Ids | None = Field(None, description="Items, oldest first, after any stored ones.")
     exclude_seen: bool | None = Field(
         None, description="Leave out the history's items. By default, as the model was tuned."
     )
@@ -102,6 +100,13 @@ class Request(Filtered):
                 raise PydanticCustomError("position", "position is a whole number, counted from 1")
             context["position"] = int(context["position"])
         return context
+
+
+class Request(ListRequest):
+    model_config = ConfigDict(json_schema_extra={"example": {"k": 3, "titles": True}})
+
+    user_id: Id | None = Field(None, description="A user whose history is in the snapshot.")
+    history: Ids | None = Field(None, description="Items, oldest first, after any stored ones.")
 
 
 class Requests(Message):

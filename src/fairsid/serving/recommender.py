@@ -9,6 +9,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 import numpy as np
+import pyarrow as pa
 
 from fairsid.calibration.calibrator import Situation
 from fairsid.calibration.contexts import HISTORY, POPULARITY
@@ -22,9 +23,18 @@ from fairsid.ragged import Array, Ragged
 from fairsid.serving.amendments import Amendments
 from fairsid.serving.bundle import Bundle
 from fairsid.serving.catalogue import Catalogue, where_key
-from fairsid.serving.messages import Answer, Filtered, Request, SimilarAnswer, SimilarRequest, parse
+from fairsid.serving.messages import (
+    Answer,
+    Filtered,
+    ListRequest,
+    Request,
+    SimilarAnswer,
+    SimilarRequest,
+    parse,
+)
 from fairsid.serving.snapshot import Snapshot
 from fairsid.serving.store import Store
+from fairsid.serving.tables import list_tables
 
 
 class Recommender:
@@ -86,12 +96,17 @@ class Recommender:
         for row, request in enumerate(requests):
             # A long list widens the beam, which must not change its neighbours' lists.
             width = max(request.k, self.scorer.policy.beam_width)
-            groups[width, where_key(request), self._situation(request)].append(row)
+            groups[width, where_key(request), self.situation(request)].append(row)
         for (_, _, situation), rows in groups.items():
             shelf = self.catalogue.shelf(requests[rows[0]])
             found = self._answer([requests[row] for row in rows], shelf, situation)
             answers.update(zip(rows, found, strict=True))
         return [answers[row] for row in range(len(requests))]
+
+    def recommend_all(self, **fields: Any) -> pa.Table:
+        """Every stored user's list, a row for each item. The keywords are `ListRequest`'s."""
+        users = self.snapshot.user_ids, self.snapshot.histories
+        return pa.concat_tables(list_tables(self, *users, parse(ListRequest, fields)))
 
     def similar(self, item_id: str, **fields: Any) -> SimilarAnswer:
         """Items like this one. The keywords are the other fields of `SimilarRequest`."""
@@ -135,7 +150,11 @@ class Recommender:
         """[items] by all events so far."""
         return popularity_groups(self.snapshot.activity.counts).astype(np.int8)
 
-    def excludes_seen(self, request: Request) -> bool:
+    def situation(self, request: ListRequest) -> Situation:
+        given = request.context or {}
+        return tuple((name, given[name]) for name in sorted(self.contexts.intersection(given)))
+
+    def excludes_seen(self, request: ListRequest) -> bool:
         chosen = request.exclude_seen
         return self.scorer.policy.exclude_seen if chosen is None else chosen
 
@@ -154,10 +173,6 @@ class Recommender:
     def _stored_history(self, user_id: str | None) -> list[int]:
         row = -1 if user_id is None else self._users.row(user_id)
         return [] if row < 0 else self.snapshot.histories.row(row).tolist()
-
-    def _situation(self, request: Request) -> Situation:
-        given = request.context or {}
-        return tuple((name, given[name]) for name in sorted(self.contexts.intersection(given)))
 
     def _restrictions(
         self, requests: Sequence[Filtered], barred: list[list[int]], shelf: Shelf | None

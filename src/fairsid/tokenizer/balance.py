@@ -1,5 +1,7 @@
 """What FSGR's Balanced Semantic Quantization adds to an RQ-VAE: transport and re-anchoring."""
 
+import os
+
 import torch
 from torch import Tensor
 from torch.nn.functional import kl_div
@@ -12,6 +14,9 @@ PLAN_ENTROPY, TEMPERATURE = 0.05, 0.05
 
 def transport_plan(costs: Tensor) -> Tensor:
     """[samples, codewords] Sinkhorn plan with uniform marginals, each row scaled to sum to 1."""
+    # POT would start each of these that is installed, and JAX then takes most of the GPU's memory.
+    for library in ("JAX", "TENSORFLOW", "CUPY"):
+        os.environ.setdefault(f"POT_BACKEND_DISABLE_{library}", "1")
     import ot
 
     costs = costs.detach().double()
