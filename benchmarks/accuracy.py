@@ -1,12 +1,13 @@
 """Accuracy, fairness, time and memory of `fairsid run` from raw files, with default settings.
 
-python benchmarks/accuracy.py FOLDER --protocol literature --seeds 3
+python benchmarks/accuracy.py FOLDER --protocol literature --seeds 3 [--keep WORKSPACE]
 
 FOLDER holds events.csv.gz and items.csv.gz.
 """
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -45,13 +46,17 @@ def timed_run(workspace: Path) -> dict[str, float]:
     return {"seconds": time.monotonic() - start, "gigabytes": peak / 1e9}
 
 
-def measure(folder: Path, settings: list[str]) -> tuple[pd.DataFrame, dict[str, float]]:
+def measure(
+    folder: Path, settings: list[str], keep: Path | None
+) -> tuple[pd.DataFrame, dict[str, float]]:
     with TemporaryDirectory() as scratch:
         files = "--events", folder / "events.csv.gz", "--items", folder / "items.csv.gz"
         changes = (f"--set={setting}" for setting in settings)
         subprocess.run([*FAIRSID, "init", scratch, *files, *changes], check=True, stdout=sys.stderr)
         cost = timed_run(Path(scratch))
         report = json.loads(subprocess.check_output([*FAIRSID, "report", "-C", scratch, "--json"]))
+        if keep and not keep.exists():
+            shutil.copytree(scratch, keep, symlinks=True)
     audit = report["audit"]
     systems = {"fairsid": audit["model"], "debiasing off": audit["undebiased"]} | audit["baselines"]
     calibration = {
@@ -68,9 +73,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--protocol", choices=PROTOCOLS, default="literature")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--keep", type=Path, help="Copy the first seed's workspace here.")
     options = parser.parse_args()
     settings = [f"{key}={json.dumps(value)}" for key, value in PROTOCOLS[options.protocol].items()]
-    runs = [measure(options.folder, [*settings, f"seed={seed}"]) for seed in range(options.seeds)]
+    runs = [
+        measure(options.folder, [*settings, f"seed={seed}"], options.keep)
+        for seed in range(options.seeds)
+    ]
     by_system = pd.concat(table for table, _ in runs).groupby(level=0, sort=False)
     print("Mean", by_system.mean().round(4).to_string(), sep="\n")
     if options.seeds > 1:
