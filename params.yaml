@@ -58,7 +58,7 @@ data:
   min_rating: null
   # Ids of items to leave out, such as postage.
   ignore_items: []
-  # User ids that mean no user. Empty: guest, NULL and the like.
+  # User ids that mean no user. Empty: guest and anonymous.
   guest_ids: []
   # Keep rows with no user, each session or order as a user of its own.
   guests_as_sessions: false

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from fairsid.data.reading.summary import LEAST_DATE_SECONDS
+from fairsid.data.reading.summary import ONLY_AN_ORDER
 from fairsid.errors import InputError
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ def _applies(expectation: Any, name: str, inputs: "Inputs") -> bool:
     if getattr(expectation, "column", None) == "time" and not summary.has_times:
         return False
     return {
-        _DATED: inputs.events["time"][-1].as_py() >= 1000 * LEAST_DATE_SECONDS,
+        _DATED: not any(ONLY_AN_ORDER in note for note in summary.notes),
         _TITLED: "title" in described,
         _DISTINCT: "title" in described and "vector" not in inputs.items.column_names,
     }.get(expectation.description, True)

@@ -45,7 +45,8 @@ class Correction(BaseModel, frozen=True):
             tau = {"rising": rising, "falling": falling, "flat": (rising + falling) / 2}
             events = level.total(model.items.counts.float())
             if self.frequencies == "token":
-                events = level.token.bincount(events)[level.token]
+                totals = events.new_zeros(level.children.shape[1])
+                events = totals.index_add_(0, level.token, events)[level.token]
             scale = self.strength * self.by_token * tau[self.schedule]
             parts.append(scale * events.log1p())
         return parts

@@ -94,17 +94,20 @@ def similar_to(
 ) -> tuple[Array, Array]:
     """[1, k] items and scores: the mean of two cosines, of what was learnt and of the vectors."""
     filters, (units, vectors) = _filters(scorer, restrictions), scorer.tables(1)
+
+    def likeness(rows: Tensor | slice) -> Tensor:
+        learnt = units[rows] @ units[item] / (scorer.lengths[rows] * scorer.lengths[item])
+        return (learnt + vectors[rows] @ vectors[item]) / 2
+
     if not scorer.exact:  # First among the items of the nearest few topics.
         level, count = scorer.model.tree.levels[0], min(NEAREST_TOPICS, len(scorer.topics))
         topics = (scorer.topics @ vectors[item]).topk(count).indices
         near = scorer.model.tree.order[runs(level.start[topics], level.size[topics])[1]]
         near = near[filters.admit(torch.zeros_like(near), near)]
         if len(near) >= NEAR_PER_SLOT * k:
-            scores, places = ((units[near] @ units[item] + vectors[near] @ vectors[item]) / 2).topk(
-                k
-            )
+            scores, places = likeness(near).topk(k)
             return near[places][None].cpu().numpy(), scores[None].cpu().numpy()
-    items, scores = filters.best(((units @ units[item] + vectors @ vectors[item]) / 2)[None], k)
+    items, scores = filters.best(likeness(slice(None))[None], k)
     return items.cpu().numpy(), scores.cpu().numpy()
 
 

@@ -72,6 +72,7 @@ class Scorer:
         self.norms = self.units.norm(dim=1, keepdim=True).clamp(min=1e-12)
         self.units /= self.norms
         borrow_for_new_items(model, self.units, policy.lenders)
+        self.lengths = self.units.norm(dim=1).clamp(min=1e-12)  # Below 1 where borrowed.
         self.token_units = normalize(model.head.outputs, dim=-1)
         self._by_row, small = (self.units, model.items.vectors), not model.is_large
         self._by_column = tuple(x.T.contiguous().T if small else x for x in self._by_row)

@@ -35,8 +35,9 @@ def run_flow(root: Path, name: str, **parameters: Any) -> Any:
 @contextmanager
 def starting_in(home: Path) -> Iterator[None]:
     """Around Prefect's first import, when it reads its variables, and its server's start."""
-    marker, is_ours = home / SET_UP, not {"PREFECT_API_URL", "PREFECT_HOME"} & os.environ.keys()
-    if not marker.exists():  # Prefect cannot finish a database that a crash left half made.
+    marker, is_ours = home / SET_UP, not any(map(os.getenv, ("PREFECT_API_URL", "PREFECT_HOME")))
+    # Prefect cannot finish a database that a crash left half made.
+    if is_ours and not marker.exists():
         shutil.rmtree(home, ignore_errors=True)
     home.mkdir(parents=True, exist_ok=True)
     defaults = DEFAULTS | {"PREFECT_HOME": str(home)}

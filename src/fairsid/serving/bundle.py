@@ -84,7 +84,7 @@ class Bundle:
             save_tensors(folder / AUDITED, self.audited[0], **self.audited[1])
         (folder / "bundle.json").write_text(self.facts.model_dump_json(indent=2), "utf-8")
         (folder / AUDIT).write_text(json.dumps(self.audit, indent=2))
-        seal(folder)
+        seal(folder, layout=2)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device, *, audited: bool = False) -> Self:

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from fairsid.errors import FairsidError
 
-FORMAT = 2
+FORMAT = 2  # The newest that is read.
 MANIFEST = "manifest.json"
 
 
-def seal(folder: Path) -> None:
+def seal(folder: Path, layout: int = 1) -> None:
+    """layout: the format that last changed this kind of folder, so that older replicas read it."""
     files = {
         path.name: checksum(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST
     }
-    (folder / MANIFEST).write_text(json.dumps({"format": FORMAT, "files": files}, indent=2))
+    (folder / MANIFEST).write_text(json.dumps({"format": layout, "files": files}, indent=2))
 
 
 def verify(folder: Path) -> None:

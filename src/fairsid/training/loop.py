@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fairsid.data.events import Events
 from fairsid.errors import FairsidError
-from fairsid.hardware import reseed
+from fairsid.hardware import repeatable_attention, reseed
 from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel
 from fairsid.progress import track
@@ -135,6 +135,10 @@ class Step:
 
     def backward(self, batch: Batch, number: int) -> Tensor:
         """Returns this worker's part of the loss."""
+        with repeatable_attention(self.device):
+            return self._backward(batch, number)
+
+    def _backward(self, batch: Batch, number: int) -> Tensor:
         workers, losses = self.workers, []
         reseed(self.device, self.seed, number)
         plan, shards = self.objective.plan(batch), batch.shards(workers.count * self.pieces)

@@ -17,15 +17,18 @@ def choose_policy(
     debias: DebiasSettings,
     parent: BundleFacts | None,
 ) -> Policy:
-    if not debias.correction("train").strength:
-        weights = fit_weights(model, tuning)
-    else:  # Weights fitted to a model that has learnt the correction would undo it.
-        weights = parent.policy.weights if parent else fit_weights(first_stage, tuning)
+    learnt = debias.correction("train").strength
+    # Weights fitted to a model that has learnt the correction would undo it.
+    if learnt and parent:
+        fitted = parent.policy.model_dump(include={"together_scale", "together_damping"})
+        fitted["weights"] = parent.policy.weights
+    else:
+        fitted = {"weights": fit_weights(first_stage if learnt else model, tuning)}
     # A warm run corrects by the same events as its parent, which halves the search.
     if parent and parent.settings["debias"] == debias.model_dump():
         kind = parent.policy.correction
         debias = debias.model_copy(
             update={"frequencies": kind.frequencies} if kind.strength else {}
         )
-    policy = tuning.plain_policy.model_copy(update={"weights": weights})
+    policy = tuning.plain_policy.model_copy(update=fitted)
     return make_fair(policy, partial(tuning.lists, model), tuning, debias)

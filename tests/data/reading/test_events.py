@@ -59,10 +59,12 @@ def test_a_placeholder_is_no_user(read, rows, nobody):
     assert (rows(inputs.events), inputs.summary.dropped) == ([("7", "a", 0)], {"no user": 1})
 
 
-def test_guest_ids_replace_the_usual_placeholders(read):
-    inputs = read("user,item\n0.0,a\nnan,b\n7.0,c\n", guest_ids=["0"])
-    assert inputs.events["user_id"].to_pylist() == ["nan", "7"]
-    assert any('"nan" counts as one user' in note for note in inputs.summary.notes)
+def test_guest_ids_replace_the_usual_guests_and_look_alikes_stay_ids(read):
+    inputs = read("user,item\n0,a\nNULL,b\nguest,c\nNan,NAN\n", guest_ids=["0"])
+    assert any('"guest" counts as one user' in note for note in inputs.summary.notes)
+    events = inputs.events
+    assert events["user_id"].to_pylist() == ["guest", "Nan"]
+    assert events["item_id"].to_pylist() == ["c", "NAN"]
 
 
 def test_a_placeholder_is_no_item_order_or_session(read, rows):

@@ -5,8 +5,10 @@ from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 MAX_ID_LENGTH = 1_000
-_PLACEHOLDERS = ["null", "none", "nan", "n/a", "#n/a", "\\n", "undefined", "(not set)"]
-GUESTS = ("guest", "anonymous")
+# In the very case that exporters write, since NAN or Nan may be a real id.
+_PLACEHOLDERS = ["NULL", "null", "None", "NaN", "nan", "N/A", "n/a", "#N/A", "\\N"]
+_PLACEHOLDERS += ["undefined", "(not set)"]
+GUESTS = ["guest", "anonymous"]
 _LAST_LINE = r"(?i)```|(grand )?totals?:?|summe:?|gesamt:?"
 _FAULTS = {
     f"length(id) > {MAX_ID_LENGTH}": f"is over the limit of {MAX_ID_LENGTH:,} characters.\n"
@@ -19,9 +21,9 @@ _FAULTS = {
 }
 
 
-def is_placeholder(column: str, *others: str) -> str:
+def is_placeholder(column: str) -> str:
     """SQL for whether a cell holds what some exporter writes for no value."""
-    return f"lower({column}) IN {literals([*_PLACEHOLDERS, *others])}"
+    return f"{column} IN {literals(_PLACEHOLDERS)}"
 
 
 def drop_non_data(table: Table, raw: str, id_columns: dict[str, str]) -> None:

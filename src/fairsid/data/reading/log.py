@@ -61,8 +61,10 @@ def load_log(table: Table, layout: Layout) -> bool:
 def _final_ids(table: Table, names: dict[str, str | None]) -> dict[str, str]:
     reading, settings = table.reading, table.reading.settings
     for role, name in names.items():
-        if name and not (role == "user_id" and settings.guest_ids):
-            empty = is_placeholder(role, *(GUESTS if role == "user_id" else ()))
+        if name:
+            empty = is_placeholder(role)
+            if role == "user_id" and not settings.guest_ids:
+                empty += f" OR lower(user_id) IN {literals(GUESTS)}"
             reading.rows(f"UPDATE {table.kind} SET {role} = NULL WHERE {empty}")
     ids = {role: exact_id(table, table.kind, role, name) for role, name in names.items() if name}
     user = ids["user_id"]

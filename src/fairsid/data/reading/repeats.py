@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fairsid.data.reading.ids import GUESTS, check_ids, is_placeholder
-from fairsid.data.reading.reading import Reading
+from fairsid.data.reading.ids import GUESTS, check_ids
+from fairsid.data.reading.reading import Reading, literals
 from fairsid.data.reading.table import Table
 
 _ROBOT_EVENTS = 10_000
@@ -52,8 +52,8 @@ def tally(table: Table, log: str) -> None:
             f"Users with over {limit:,} rows each were dropped as robots. "
             "Raise data.max_user_events to keep them.",
         )
-    placeholders = f"SELECT user_id FROM {log}_users WHERE {is_placeholder('user_id', *GUESTS)}"
-    for (name,) in reading.rows(f"{placeholders} ORDER BY 1"):
+    guests = f"SELECT user_id FROM {log}_users WHERE lower(user_id) IN {literals(GUESTS)}"
+    for (name,) in reading.rows(f"{guests} ORDER BY 1"):
         reading.note(log, f'"{name}" counts as one user, since data.guest_ids does not list it.')
     reading.rows(f"CREATE TABLE {log}_items AS SELECT item_id, count(*) AS n FROM {log} GROUP BY 1")
     check_ids(table, f"SELECT item_id FROM {log}_items", log, "item_id")

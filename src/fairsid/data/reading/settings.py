@@ -76,7 +76,7 @@ class DataSettings(Settings):
     min_rating: float | None = Field(None, description="Lowest rating that counts as an event.")
     ignore_items: Texts = Field([], description="Ids of items to leave out, such as postage.")
     guest_ids: Texts = Field(
-        [], description="User ids that mean no user. Empty: guest, NULL and the like."
+        [], description="User ids that mean no user. Empty: guest and anonymous."
     )
     guests_as_sessions: bool = Field(
         False, description="Keep rows with no user, each session or order as a user of its own."

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-LEAST_DATE_SECONDS = 1e8  # 1973. Smaller times count from some other start, or only give an order.
+ONLY_AN_ORDER = "The times are too small for dates, and are read as seconds."
 
 
 class SampleEvent(BaseModel):

@@ -8,7 +8,7 @@ from fairsid.data.reading.dates import VALID_TIMES, fits_time_format, quick_time
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.roles import TIME
 from fairsid.data.reading.settings import TIME_UNITS
-from fairsid.data.reading.summary import LEAST_DATE_SECONDS
+from fairsid.data.reading.summary import ONLY_AN_ORDER
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
@@ -27,6 +27,7 @@ _FROM_ANY_UNIT = (
     "WHEN {0} < 1e17 THEN {0} / 1000 ELSE {0} / 1000000 END"
 )
 _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?(\.0)?"
+LEAST_DATE_SECONDS = 1e8  # 1973. Smaller times count from some other start, or only give an order.
 _EXCEL_1990, _EXCEL_2100 = 32874, 73051
 
 
@@ -82,7 +83,7 @@ def _unit_formula(table: Table, sample: str) -> str | None:
     if least > _EXCEL_1990 and median < _EXCEL_2100:
         reading.note(table.kind, "The times are read as a spreadsheet's day numbers.")
         return _FROM_UNIT["excel"]
-    reading.note(table.kind, "The times are too small for dates, and are read as seconds.")
+    reading.note(table.kind, ONLY_AN_ORDER)
     return _FROM_UNIT["s"]
 
 
