@@ -75,10 +75,9 @@ def next_month(inputs: Inputs, start: int, cache: Path):
     def score(bundle: Bundle) -> dict[str, float]:
         scorer = bundle.scorer_for(snapshot)
         lists, _, logits = replay(scorer, dataset, requests, K)
-        lengths, counts = requests.histories.lengths.repeat(K), scorer.model.items.counts.numpy()
-        chances = bundle.calibrator.in_situation(
-            logits.reshape(-1, 1), lengths, counts[lists.ravel()], ()
-        )
+        lengths = requests.histories.lengths.repeat(K)
+        counts = dataset.events_so_far(lists.ravel(), requests.time.repeat(K))
+        chances = bundle.calibrator.in_situation(logits.reshape(-1, 1), lengths, counts, ())
         hits = requests.targets.holds(lists).sum()
         found = list_quality(lists, requests, dataset.item_counts())
         return {"NDCG": found.ndcg, "DGU": found.dgu, "O/E": hits / chances.sum()}

@@ -110,3 +110,12 @@ def test_when_events_have_only_dates_a_list_s_purchases_are_not_in_its_history(s
     histories = dataset.events.histories_before(bought.user.to_numpy(), bought.time.to_numpy())
     assert histories.lengths.sum() > 1000
     assert not histories.holds(bought.item.to_numpy()[:, None]).any()
+
+
+def test_an_item_s_events_so_far_hold_none_from_the_future_and_lag_little(dataset):
+    events = dataset.events
+    late = events[events.part == Part.TEST]
+    found = dataset.events_so_far(late.item, late.time)
+    earlier = ((events.item == late.item[:, None]) & (events.time < late.time[:, None])).sum(1)
+    assert (found <= earlier).all()
+    assert (earlier - found).sum() < 0.05 * (earlier - dataset.item_counts()[late.item]).sum()

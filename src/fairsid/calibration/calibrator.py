@@ -68,7 +68,7 @@ class Calibrator:
     ) -> Array:
         """`probabilities` for rows of one request's context, from curves worked out once.
 
-        lengths, counts: [rows] events in the history, and the item's training events.
+        lengths, counts: [rows] events in the history, and the item's events so far.
         """
         outcomes, first = len(self.outcomes), self.layers[0]
         cell = bin_of(HISTORY, lengths) * len(BINS[POPULARITY]) + bin_of(POPULARITY, counts)

@@ -40,7 +40,7 @@ def held_out_logits(
     if dataset.impressions is None:
         parts = zip(*_listed(scorer, dataset, part, depth), strict=True)
         user, time, item, lengths, hits, logits = map(np.concatenate, parts)
-        contexts = {HISTORY: lengths, POPULARITY: dataset.item_counts()[item]}
+        contexts = {HISTORY: lengths, POPULARITY: dataset.events_so_far(item, time)}
         return Examples(user, time, item, contexts, {NEXT_BASKET: hits}), logits
     # A few users' clicks are very alike, and a dozen weights cannot overfit the tuning half.
     examples = shown(dataset, *((Part.TUNE, part) if part == Part.FIT else (part,)))
@@ -59,7 +59,7 @@ def shown(dataset: Dataset, *parts: Part, limit: int = MAX_REQUESTS) -> Examples
         POSITION: columns["position"],
         **{name: columns[f"context:{name}"] for name in dataset.facts.contexts},
         HISTORY: dataset.events.histories_before(*moments).lengths[moment[kept]],
-        POPULARITY: dataset.item_counts()[columns["item"]],
+        POPULARITY: dataset.events_so_far(columns["item"], columns["time"]),
     }
     labels = {name: columns[f"outcome:{name}"] for name in dataset.facts.outcomes}
     return Examples(columns["user"], columns["time"], columns["item"], contexts, labels)

@@ -68,6 +68,13 @@ class Dataset:
         for index in np.unique(period):
             yield np.flatnonzero(period == index), self._activity_log.before(self._refreshes[index])
 
+    def events_so_far(self, items: Array, times: Array) -> Array:
+        """Each item's events, as the snapshot had them at the time beside it."""
+        counts = np.zeros(len(items), np.int64)
+        for rows, activity in self.periods(times):
+            counts[rows] = activity.counts[items[rows]]
+        return counts
+
     @cached_property
     def _refreshes(self) -> Array:
         if self.facts.split_method != "time":

@@ -56,6 +56,7 @@ class Policy(BaseModel, frozen=True):
     # Shares added to these two weights for an item with no event, which has little else.
     unseen_dense: float = 0.3
     unseen_similar: float = 0.3
+    calibrated_on_events_so_far: bool = True  # Else an item's popularity is its training events.
 
     @model_validator(mode="before")
     @classmethod
@@ -63,6 +64,7 @@ class Policy(BaseModel, frozen=True):
         if (lean := stored.get("unseen_lean")) is None:
             return stored
         constants = {"together_scale": 1, "together_damping": 0, "lenders": 0}
+        constants["calibrated_on_events_so_far"] = False
         return stored | constants | {"unseen_dense": -lean / 2, "unseen_similar": 2 * lean}
 
     def at(self, strength: float) -> Self:

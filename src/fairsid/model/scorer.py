@@ -150,6 +150,12 @@ class Scorer:
             self.fallback.isinf(), torch.inf
         )
 
+    def popularity(self, items: Array) -> Array:
+        """Their events, as the calibrator counts them."""
+        if self.policy.calibrated_on_events_so_far:
+            return self.activity.counts[items]
+        return self.model.items.counts[torch.from_numpy(items)].cpu().numpy()
+
     def encode(self, requests: Requests) -> Requests:
         """requests: all with a history."""
         every, size = requests.histories, HISTORIES_PER_CHUNK * batch_scale(self.model.device)

@@ -53,7 +53,6 @@ class Recommender:
         self.catalogue = self._catalogue()
         self._users = IdIndex(snapshot.user_ids)
         self.contexts = set(bundle.calibrator.contexts.values) - {HISTORY, POPULARITY}
-        self._item_counts = self.scorer.model.items.counts.cpu().numpy()
 
     @classmethod
     def load(
@@ -138,7 +137,7 @@ class Recommender:
             restrictions = Restrictions.of_seen(histories, seen, shelf)
         items, scores, logits = rank(self.scorer, histories, k, restrictions)
         rows, _ = found = np.nonzero(items >= 0)
-        counts = self._item_counts[items[found]]
+        counts = self.scorer.popularity(items[found])
         probabilities = np.zeros(logits.shape)
         probabilities[found] = self.bundle.calibrator.in_situation(
             logits[found], histories.lengths[rows], counts, situation

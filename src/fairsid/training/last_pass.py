@@ -68,7 +68,7 @@ def _chances(scorer: Scorer, calibrator: Calibrator, histories: Ragged) -> Calla
     """From a shift of the logits to the mean probability in these users' lists, by outcome."""
     items, _, logits = rank(scorer, histories, K)
     rows, _ = found = np.nonzero(items >= 0)
-    lengths, counts = histories.lengths[rows], scorer.model.items.counts.cpu().numpy()[items[found]]
+    lengths, counts = histories.lengths[rows], scorer.popularity(items[found])
     return lambda shift: calibrator.in_situation(logits[found] + shift, lengths, counts, ()).mean(0)
 
 
