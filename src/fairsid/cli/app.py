@@ -33,7 +33,7 @@ app.command(hidden=True)(training.stage)
 
 
 def main() -> None:
-    # Libraries make millions of lasting objects. Walking them takes a third of a short command.
+    # Libraries make millions of lasting objects. Walking them slows every command.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:

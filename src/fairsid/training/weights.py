@@ -19,7 +19,7 @@ MIN_REQUESTS, MAX_REQUESTS, MAX_PAIRS = 1000, 6000, 5 * 10**8
 CANDIDATES, ITERATIONS = 512, 60
 # The prior: each signal's weight is this far from its default, give or take.
 DEVIATIONS = {"ids": 0.5, "dense": 0.5, "similar": 3.0, "own": 5.0, "new_taste": 3.0}
-MIN_ID_WEIGHT = 0.1  # A smaller one changes few lists, and computing it takes a third of the time.
+MIN_ID_WEIGHT = 0.1  # A smaller one changes few lists, and 0 skips the ID head.
 
 
 def fit_weights(model: GenerativeModel, tuning: Tuning) -> Weights:
