@@ -7,7 +7,7 @@ stages:
   validate:
     cmd: ${run_stage} validate
     deps: [data, expectations, forgotten.txt]
-    params: [data, split, code.json: [validate]]
+    params: [objective, data, split, code.json: [validate]]
     outs: [artifacts/validate]
 
   embed:
@@ -37,13 +37,22 @@ stages:
   finetune:
     cmd: ${run_stage} finetune
     deps: [artifacts/validate/dataset, artifacts/rebalance, artifacts/train, parent]
-    params: [seed, device, train, finetune, debias, recommend, code.json: [finetune]]
+    params: [seed, device, train, finetune, debias.form, debias.strength, debias.frequencies,
+             debias.schedule, recommend, code.json: [finetune]]
     outs: [artifacts/finetune]
+
+  rank:
+    cmd: ${run_stage} rank
+    deps: [artifacts/validate/dataset, artifacts/finetune, parent]
+    params: [seed, device, train, rank, debias.form, debias.strength, debias.frequencies,
+             debias.schedule, recommend, calibrate.alpha, retrain.last_pass_epochs,
+             code.json: [rank]]
+    outs: [artifacts/rank]
 
   calibrate:
     cmd: ${run_stage} calibrate
-    deps: [artifacts/validate/dataset, artifacts/finetune]
-    params: [device, calibrate, debias, recommend, code.json: [calibrate]]
+    deps: [artifacts/validate/dataset, artifacts/rank]
+    params: [device, calibrate, debias, code.json: [calibrate]]
     outs: [artifacts/calibrate]
 
   audit:
@@ -52,16 +61,22 @@ stages:
       - artifacts/validate
       - artifacts/embed
       - artifacts/rebalance
-      - artifacts/finetune
+      - artifacts/rank
       - artifacts/calibrate
       - parent
     # The bundle records every setting that shaped it.
-    params: [seed, device, data, split, embed, tokenize, rebalance, model, train, finetune,
-             debias, recommend, calibrate, retrain, code.json: [audit]]
+    params: [seed, device, objective, data, split, embed, tokenize, rebalance, model, train,
+             finetune, rank, debias, recommend, calibrate, retrain, code.json: [audit]]
     outs: [artifacts/audit]
     metrics:
       - metrics.json:
           cache: false
+
+  refit:
+    cmd: ${run_stage} refit
+    deps: [artifacts/validate/dataset, artifacts/embed, artifacts/audit]
+    params: [code.json: [refit]]  # Its settings are in the bundle that it goes on from.
+    outs: [artifacts/refit]
 
 plots:
   - artifacts/audit/plots/frontier.json:

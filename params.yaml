@@ -4,6 +4,8 @@
 seed: 0
 # Where stages run. auto: a GPU if there is one.
 device: auto
+# Event types to predict; empty for the strongest that have 5,000 events.
+objective: []
 
 data:
   # The event log.
@@ -12,6 +14,8 @@ data:
   items: null
   # What was shown, where, and what came of it.
   impressions: null
+  # Users' attributes, such as country or age.
+  users: null
   # Column of user ids, if its name is not a usual one.
   user_column: null
   # Column of item ids in the logs, if its name is not a usual one.
@@ -42,6 +46,8 @@ data:
   vector_column: null
   # Catalogue columns that follow the title in an item's text; empty for all.
   text_columns: []
+  # Catalogue columns that are categories or the price; empty to find them.
+  attribute_columns: []
   # 0/1 columns of the impressions besides the click; empty for usual names.
   outcome_columns: []
   # Context columns of the impressions; empty for usual names such as device.
@@ -75,6 +81,8 @@ split:
   share: 0.1
   # A time window ends once it holds this many targets. null: take the share.
   targets: 20000
+  # Earlier time windows, half as long as validation, that the ranker learns from.
+  windows: 3
   # Most returning users that are scored in each held-out part. null: 50,000, or fewer in a large
   # catalogue.
   max_users: null
@@ -159,11 +167,17 @@ finetune:
   # Weight of CRAB's tree regularizer.
   tree_weight: 0.2
 
+rank:
+  # Most requests that the ranker learns from, over all windows.
+  requests: 24000
+  # Where fewer targets than this are new items, the ranker learns from some that pass for new.
+  new_item_share: 0.05
+  # What to leave out, such as source.text or features.price.
+  without: []
+
 debias:
   # Share of validation NDCG@10 to trade for fairer exposure.
   budget: 0.02
-  # Share to trade for showing items that have no event yet.
-  new_item_budget: 0.04
   # A fixed strength, 0 for none. null: the fairest within the budget.
   strength: null
   # Correct the scores when decoding, or the loss in stage two.
@@ -176,7 +190,7 @@ debias:
 recommend:
   # Leave out what the user already chose. auto: unless users repeat.
   exclude_seen: auto
-  # Up to this many items, all are scored, which beats a beam.
+  # A source scores up to this many items, which beats a search.
   exact_up_to: 30000
   # Prefixes kept at the last generated level.
   beam_width: 96
@@ -184,15 +198,16 @@ recommend:
 calibrate:
   # How hard each context's curve is pulled toward the shared one.
   shrinkage: 1.0
-  # With impressions: the inference head's share of the ranking head's loss.
+  # With impressions: the inference head's share of the ranker's loss on them.
   alpha: 0.01
 
 retrain:
   # When the inputs change, go on from the champion and keep its IDs.
   warm_start: true
-  # A warm run stops here at the latest.
+  # The generator's epochs in a warm run.
   max_epochs: 1
-  # After the audit, epochs over the held-out events. 0: serve as audited.
+  # The generator's epochs over each window, last over the test window. 0: one over the others, and
+  # serve as audited.
   last_pass_epochs: 1
 
 launch:

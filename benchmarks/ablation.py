@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from fairsid.training.tuning import Tuning
+from fairsid.training.weights import fit_weights
 from protocols import PROTOCOLS, files, parser, print_means, run_until
 
 from fairsid.audit.evaluate import list_quality, token_use
@@ -19,16 +21,14 @@ from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part, Requests
 from fairsid.hardware import reproducible
 from fairsid.model.network import GenerativeModel
-from fairsid.model.policy import Policy, Weights
-from fairsid.model.replay import replay
-from fairsid.model.scorer import Scorer
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Array
+from fairsid.ranking.policy import Policy, Weights
+from fairsid.ranking.replay import replay
+from fairsid.ranking.scorer import Scorer
 from fairsid.tokenizer.tokenizer import CodedItems
 from fairsid.training.debias import make_fair, pick_strength
 from fairsid.training.stages import finetune
-from fairsid.training.tuning import Tuning
-from fairsid.training.weights import fit_weights
 
 PLAIN, OFF = {"tokenize.method": "rq_vae"}, {"debias.strength": 0}
 NO_SPLIT = {"rebalance.share": 0}

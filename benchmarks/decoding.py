@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pandas as pd
 import torch
+from fairsid.model.ranking import rank
 from timing import seconds
 
 from fairsid import Recommender
-from fairsid.model.ranking import rank
 from fairsid.ragged import Ragged
 
 USERS, K = 2000, 10

@@ -11,6 +11,7 @@ import time
 
 import numpy as np
 import torch
+from fairsid.model.ranking import rank
 from timing import seconds
 
 from fairsid.data.activity import Activity
@@ -18,9 +19,8 @@ from fairsid.data.cooccurrence import Pairs
 from fairsid.data.events import Events
 from fairsid.hardware import reproducible
 from fairsid.model.network import GenerativeModel, ModelSettings
-from fairsid.model.policy import Policy, Weights
-from fairsid.model.ranking import rank
-from fairsid.model.scorer import Scorer
+from fairsid.ranking.policy import Policy, Weights
+from fairsid.ranking.scorer import Scorer
 from fairsid.tokenizer.fitting import TokenizeSettings, fit_tokenizer
 from fairsid.training.loop import TrainSettings, fit
 

@@ -5,16 +5,16 @@ python benchmarks/new_items.py FOLDER [--seeds 0 1 2]
 
 import numpy as np
 import pandas as pd
+from fairsid.training.unseen import BARRED, with_bonus
 from protocols import PROTOCOLS, files, parser, print_means, run_until
 
 from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.metrics import K, ndcg, recall
 from fairsid.data.events import Part
 from fairsid.model.network import GenerativeModel
-from fairsid.model.policy import Policy
-from fairsid.model.replay import replay
-from fairsid.model.scorer import Scorer
-from fairsid.training.unseen import BARRED, with_bonus
+from fairsid.ranking.policy import Policy
+from fairsid.ranking.replay import replay
+from fairsid.ranking.scorer import Scorer
 
 SHARE = 0.05
 

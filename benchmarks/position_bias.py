@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import torch
+from fairsid.training.ranking_head import fit_appeal, fit_ranking_head, two_heads
 from protocols import parser, print_means, run_until
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -20,12 +21,11 @@ from fairsid.calibration.contexts import POSITION
 from fairsid.calibration.examples import Examples, shown, shown_features
 from fairsid.data.events import Part
 from fairsid.hardware import CPU
-from fairsid.model.scorer import Scorer
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Array
+from fairsid.ranking.scorer import Scorer
 from fairsid.serving.bundle import Bundle
 from fairsid.training.calibrate import CalibrateSettings
-from fairsid.training.ranking_head import fit_appeal, fit_ranking_head, two_heads
 
 DECAY, NOISE = 0.8, 0.5
 SPLIT = {"split.method": "users", "split.share": 0.2}

@@ -30,6 +30,7 @@ _DECIDED_BY = {
     "tokenize": _TOKENS,
     "rebalance": (*_TOKENS, "rebalance"),
     "train": (*_TOKENS, "model", "train", "recommend"),
+    "finetune": (*_TOKENS, "model", "train", "recommend", "rebalance", "finetune", "debias"),
 }
 
 

@@ -24,12 +24,12 @@ from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import Inputs, read_inputs
 from fairsid.hardware import CPU
 from fairsid.id_index import rows_in
-from fairsid.model.replay import replay
 from fairsid.pipeline.parent import pin_parent
 from fairsid.pipeline.settings import PipelineSettings
 from fairsid.pipeline.stages import STAGES, run_stage
 from fairsid.pipeline.stages.validate import validate
 from fairsid.pipeline.workspace import Workspace
+from fairsid.ranking.replay import replay
 from fairsid.serving.bundle import Bundle
 from fairsid.serving.recommender import Recommender
 from fairsid.serving.snapshot import Snapshot

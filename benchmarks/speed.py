@@ -14,6 +14,8 @@ from statistics import median
 import numpy as np
 import pandas as pd
 import torch
+from fairsid.model.ranking import rank
+from fairsid.training.tuning import Tuning
 from matplotlib.figure import Figure
 from peers import tiger
 from peers.sasrec import sasrec
@@ -23,14 +25,12 @@ from timing import seconds
 from fairsid.audit.metrics import K, ndcg
 from fairsid.data.events import Part
 from fairsid.model.network import GenerativeModel
-from fairsid.model.ranking import rank
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Ragged
 from fairsid.serving.bundle import Bundle
 from fairsid.serving.recommender import Recommender
 from fairsid.tokenizer.tokenizer import CodedItems
 from fairsid.training.loop import fit
-from fairsid.training.tuning import Tuning
 
 EPOCHS = 10
 

@@ -21,8 +21,8 @@ from fairsid.data.reading.settings import DataSettings
 from fairsid.data.sample import generate_shop
 from fairsid.data.split import SplitSettings
 from fairsid.model.network import GenerativeModel, ModelSettings
-from fairsid.model.policy import Policy
-from fairsid.model.scorer import Scorer
+from fairsid.ranking.policy import Policy
+from fairsid.ranking.scorer import Scorer
 from fairsid.tokenizer.tokenizer import CodedItems
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -1,7 +1,7 @@
 """Many lists of items of different lengths, with no Python object per list."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
 
@@ -19,21 +19,21 @@ class Ragged:
     starts: Array
     ends: Array
 
-    @classmethod
-    def from_lengths(cls, values: Array, lengths: Array) -> Self:
+    @staticmethod
+    def from_lengths(values: Array, lengths: Array) -> "Ragged":
         ends = np.cumsum(lengths, dtype=np.int64)
-        return cls(values, ends - lengths, ends)
+        return Ragged(values, ends - lengths, ends)
 
-    @classmethod
-    def from_lists(cls, lists: Sequence[Sequence[int]]) -> Self:
+    @staticmethod
+    def from_lists(lists: Sequence[Sequence[int]]) -> "Ragged":
         values = np.fromiter(chain.from_iterable(lists), np.int64)
-        return cls.from_lengths(values, np.fromiter(map(len, lists), np.int64))
+        return Ragged.from_lengths(values, np.fromiter(map(len, lists), np.int64))
 
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, rows: slice | Array) -> "Ragged":
-        return Ragged(self.values, self.starts[rows], self.ends[rows])
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return replace(self, starts=self.starts[rows], ends=self.ends[rows])
 
     @property
     def lengths(self) -> Array:
@@ -42,9 +42,9 @@ class Ragged:
     def row(self, index: int) -> Array:
         return self.values[self.starts[index] : self.ends[index]]
 
-    def last(self, count: int) -> "Ragged":
+    def last(self, count: int) -> Self:
         """The end of each row, at most `count` long."""
-        return Ragged(self.values, np.maximum(self.starts, self.ends - count), self.ends)
+        return replace(self, starts=np.maximum(self.starts, self.ends - count))
 
     def places(self) -> tuple[Array, Array]:
         """For every element, row by row: its row and its position in that row."""
@@ -52,10 +52,15 @@ class Ragged:
         rows = np.repeat(np.arange(len(self)), lengths)
         return rows, np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
 
+    def indices(self) -> Array:
+        """Where every element lies in `values`, row by row."""
+        lengths = self.lengths
+        shifts = (self.ends - lengths.cumsum()).repeat(lengths)
+        return shifts + np.arange(len(shifts))
+
     def pairs(self) -> tuple[Array, Array]:
         """For every element, row by row: its row and its value."""
-        rows, positions = self.places()
-        return rows, self.values[self.starts[rows] + positions]
+        return np.arange(len(self)).repeat(self.lengths), self.values[self.indices()]
 
     def holds(self, lists: Array) -> Array:
         """lists: [rows, k] values, or -1. Whether each is in its own row."""

@@ -8,7 +8,7 @@ from fairsid.audit.evaluate import list_quality
 from fairsid.audit.gate import GateSettings, decide, duel, judge
 from fairsid.audit.probabilities import check_probabilities
 from fairsid.data.events import Part
-from fairsid.model.replay import replay
+from fairsid.ranking.replay import replay
 from fairsid.serving.recommender import Recommender
 
 

@@ -3,18 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from fairsid.model.exact import dense_and_lift, score_all
+from fairsid.model.item_sets import Shelf
+from fairsid.model.ranking import Restrictions, candidate_features, rank
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import cosine_similarity, normalize
 
 from fairsid.model import new_items
-from fairsid.model.exact import dense_and_lift, score_all
 from fairsid.model.frequency import Correction
-from fairsid.model.item_sets import Shelf
 from fairsid.model.network import GenerativeModel
-from fairsid.model.policy import Weights
-from fairsid.model.ranking import Restrictions, candidate_features, rank
 from fairsid.ragged import Ragged
+from fairsid.ranking.policy import Weights
 from fairsid.training.losses import sibling_loss, token_loss
 
 HISTORIES = Ragged.from_lists([[1], [5, 5, 9], list(range(20, 32))])

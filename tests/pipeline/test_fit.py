@@ -2,15 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from fairsid.model.exact import score_all
+from fairsid.model.ranking import rank
 
 import fairsid
 from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.metrics import ndcg
 from fairsid.data.events import Part
-from fairsid.model.exact import score_all
-from fairsid.model.ranking import rank
-from fairsid.model.replay import replay
-from fairsid.model.scorer import Scorer
+from fairsid.ranking.replay import replay
+from fairsid.ranking.scorer import Scorer
 
 
 def assert_same_model(first, second):

@@ -3,9 +3,9 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from fairsid.model.exact import dense_and_lift
 
 from fairsid.hardware import CPU
-from fairsid.model.exact import dense_and_lift
 from fairsid.model.network import GenerativeModel, ModelSettings
 from fairsid.ragged import Ragged
 from fairsid.tokenizer.fitting import TokenizeSettings, fit_tokenizer

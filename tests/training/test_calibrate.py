@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from fairsid.model.ranking import rank
+from fairsid.training.ranking_head import fit_appeal, two_heads
 
 import fairsid
 from fairsid import InputError, Recommender
@@ -12,8 +14,6 @@ from fairsid.calibration.contexts import HISTORY, POSITION
 from fairsid.calibration.examples import Examples, held_out_logits, shown, shown_features
 from fairsid.data.events import Part
 from fairsid.data.sample import POSITION_DECAY, PURCHASE_RATE, generate_shop
-from fairsid.model.ranking import rank
-from fairsid.training.ranking_head import fit_appeal, two_heads
 
 USER, WIDE = "U0007", {"method": "users", "share": 0.3}
 

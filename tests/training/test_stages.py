@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from fairsid.training.tuning import RecommendSettings, Tuning
 
 import fairsid
 from fairsid.audit.metrics import group_unfairness, ndcg
@@ -12,7 +13,6 @@ from fairsid.model.network import GenerativeModel, ModelSettings
 from fairsid.training.debias import pick_strength
 from fairsid.training.loop import TrainSettings
 from fairsid.training.stages import FinetuneSettings, finetune, train
-from fairsid.training.tuning import RecommendSettings, Tuning
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,6 @@
 """Simple recommenders that a model has to beat, under the same rule on seen items."""
 
 from collections.abc import Callable
-from functools import reduce
-from operator import add
 
 import numpy as np
 import torch
@@ -14,9 +12,9 @@ from fairsid.audit.results import POPULAR, TRENDING
 from fairsid.data.activity import Neighbours
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Requests
-from fairsid.model.ranking import batches
-from fairsid.model.scorer import PROFILE_DECAY
 from fairsid.ragged import Array, Ragged
+from fairsid.ranking.lists import batches
+from fairsid.ranking.profiles import LATEST
 
 SCORES_PER_BATCH = 2**22
 PROFILE_LENGTH = 16
@@ -30,14 +28,14 @@ def baseline_lists(
     popular = torch.tensor(dataset.item_counts(), dtype=torch.float32)
 
     def profiles(histories: Ragged) -> sparse.csr_array:
-        return _as_matrix(histories.last(PROFILE_LENGTH), items, PROFILE_DECAY)
+        return _as_matrix(histories.last(PROFILE_LENGTH), items, LATEST)
 
     # Each takes histories and recent demand scaled to below 1, which also settles ties.
     scorers: dict[str, Callable[[Ragged, Tensor], Tensor]] = {
         POPULAR: lambda histories, _: popular.repeat(len(histories), 1),
         TRENDING: lambda histories, recent: recent.repeat(len(histories), 1),
         "bought together": lambda histories, recent: torch.from_numpy(
-            reduce(add, (profiles(histories) @ part for part in together)).toarray()
+            (profiles(histories) @ together).toarray()
         ).add_(1e-3 * recent),
         "text neighbours": lambda histories, _: (
             torch.from_numpy(profiles(histories) @ vectors.numpy()) @ vectors.T
@@ -50,10 +48,10 @@ def baseline_lists(
 
     lists = {name: np.full((len(requests), K), -1) for name in scorers}
     for rows, activity in dataset.periods(requests.time):
-        together = list(map(_neighbour_matrix, activity.neighbours))
+        together = _neighbour_matrix(activity.neighbours["near"])
         recent = torch.tensor(activity.recent_counts) + popular / (popular.max() + 1)
         recent, unknown = recent / (recent.max() + 1), np.flatnonzero(activity.unknown)  # type: ignore[arg-type]
-        for batch in batches(np.ones(len(rows)), max(1, SCORES_PER_BATCH // items)):
+        for batch in batches(np.arange(len(rows)), max(1, SCORES_PER_BATCH // items)):
             histories = requests.histories[rows[batch]]
             for name, scorer in scorers.items():
                 scores = scorer(histories, recent)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairsid.audit.results import CONSTANT, OURS, Audit, CalibrationQuality, ListAudit, TokenUse
-from fairsid.model.policy import Policy
+from fairsid.ranking.policy import Policy
 
 BLUE, ORANGE, GREY = "#2563a8", "#e0913a", "#9aa1ab"
 

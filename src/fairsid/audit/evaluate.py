@@ -7,45 +7,41 @@ from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.bootstrap import compare, interval
 from fairsid.audit.metrics import K, gini
 from fairsid.audit.results import Audit, ListAudit, ListQuality, TokenUse
+from fairsid.calibration.examples import Evidence
 from fairsid.calibration.overlap import position_overlap
 from fairsid.data.activity import popularity_groups
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import DAY, Part, Requests
 from fairsid.data.findings import DataFindings
-from fairsid.model.replay import replay
-from fairsid.model.scorer import Scorer
 from fairsid.ragged import Array
+from fairsid.ranking.replay import Replay, replay
+from fairsid.ranking.scorer import Scorer
 from fairsid.serving.recommender import Recommender
 from fairsid.tokenizer.tokenizer import CodedItems
 
 SHORT_HISTORY = 4
 
 
-def audit(recommender: Recommender, dataset: Dataset, data: DataFindings) -> Audit:
+def audit(
+    recommender: Recommender, dataset: Dataset, data: DataFindings, evidence: Evidence
+) -> Audit:
     """recommender: on a snapshot of this dataset. Each request sees only what came before it."""
     from fairsid.audit.probabilities import check_probabilities  # scikit-learn loads slowly.
 
     scorer, everyone = recommender.scorer, dataset.all_requests(Part.TEST)
     requests, cold = everyone.with_history(), everyone[everyone.histories.lengths == 0]
-    requests = scorer.encode(requests)
-    plain, fallback = (
-        replay(undebiased(scorer), dataset, requests, K),
-        replay(scorer, dataset, cold, K),
-    )
-    age = (dataset.events.time.max() - dataset.facts.newest_training_time) / DAY
+    scored, fallback = Replay(scorer, dataset, requests, K), replay(scorer, dataset, cold, K)
+    plain = scored.lists(K, scorer.policy.at(0))
+    age = (dataset.events.time.max() - dataset.facts.newest_time_before_test) / DAY
     return Audit(
-        **dict(audit_lists(replay(scorer, dataset, requests, K).items, {}, scorer, dataset, data)),
+        **dict(audit_lists(scored.lists(K).items, {}, scorer, dataset, data)),
         requests_without_history=len(cold),
         fallback_recall=_mean(metrics.recall(fallback.items, cold.targets)),
         training_age_days=age if data.reading.has_times else None,
         undebiased=list_quality(plain.items, requests, dataset.item_counts()),
-        calibration=check_probabilities(scorer, recommender.bundle.calibrator, dataset),
+        calibration=check_probabilities(scorer, recommender.bundle.calibrator, dataset, evidence),
         position_overlap=None if dataset.impressions is None else position_overlap(dataset),
     )
-
-
-def undebiased(scorer: Scorer) -> Scorer:
-    return scorer.under(scorer.policy.at(0), scorer.head)
 
 
 def audit_lists(

@@ -10,8 +10,8 @@ from fairsid.calibration.fitting import MIN_EACH_CLASS
 from fairsid.data.activity import popularity_groups
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part, Requests
-from fairsid.model.replay import replay
 from fairsid.ragged import Array, Ragged
+from fairsid.ranking.replay import replay
 from fairsid.serving.recommender import Recommender
 from fairsid.settings import Settings
 
@@ -70,8 +70,11 @@ def duel(ours: Recommender, theirs: Recommender, dataset: Dataset, rival: str) -
     """On the test requests that neither may have trained on. None if there is no such request."""
     requests, models = dataset.requests(Part.TEST), (ours, theirs)
     for trained_on in (model.bundle.facts.data for model in models):
-        if trained_on.hashes["training_events"] != dataset.facts.hashes["training_events"]:
-            requests = requests[requests.time > trained_on.newest_training_time]
+        another_log = (
+            trained_on.hashes["training_events"] != dataset.facts.hashes["training_events"]
+        )
+        if another_log or trained_on.window_starts:
+            requests = requests[requests.time > trained_on.newest_time_before_test]
     if not len(requests):
         return None
     lists = [replay(model.scorer, dataset, requests, K).items for model in models]

@@ -6,10 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairsid.audit.evaluate import undebiased
 from fairsid.audit.metrics import K
-from fairsid.model.ranking import rank
 from fairsid.ragged import Array
+from fairsid.ranking.lists import rank
 from fairsid.serving.recommender import Recommender
 from fairsid.serving.where import column_named
 
@@ -34,10 +33,11 @@ class Live:
 
 
 def look_at_snapshot(recommender: Recommender, columns: list[str]) -> Live:
-    items, stored = recommender.snapshot.items, recommender.snapshot.histories
-    histories = stored[:USERS]  # They are in a shuffled order.
+    snapshot, scorer = recommender.snapshot, recommender.scorer
+    queries = snapshot.queries(snapshot.newest_time or 0)[:USERS]  # They are in a shuffled order.
+    items, histories = snapshot.items, queries.histories
     before, after = (
-        rank(s, histories, K).items for s in (undebiased(recommender.scorer), recommender.scorer)
+        rank(its, queries, K).items for its in (scorer.under(scorer.policy.at(0)), scorer)
     )
     names = pc.coalesce(items["title"], items["item_id"])
 

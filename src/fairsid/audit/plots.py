@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from fairsid.audit.results import OURS, Audit
-from fairsid.model.policy import Policy
+from fairsid.ranking.policy import Policy
 
 
 def write_plots(audit: Audit, policy: Policy, folder: Path) -> None:

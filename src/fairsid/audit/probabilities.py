@@ -16,34 +16,26 @@ from fairsid.audit.results import (
 )
 from fairsid.calibration.calibrator import Calibrator
 from fairsid.calibration.contexts import BINS, HISTORY, POPULARITY, POSITION
-from fairsid.calibration.examples import Examples, held_out_logits
+from fairsid.calibration.examples import Evidence, Examples, held_out_logits
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
-from fairsid.model.scorer import Scorer
 from fairsid.ragged import Array
+from fairsid.ranking.scorer import Scorer
 
 MIN_CONTEXT_ROWS = 200  # A smaller context's calibration error is mostly noise.
 CURVES = 6
 
 
 def check_probabilities(
-    scorer: Scorer, calibrator: Calibrator, dataset: Dataset
+    scorer: Scorer, calibrator: Calibrator, dataset: Dataset, evidence: Evidence
 ) -> list[CalibrationQuality]:
-    fit, fit_logits = held_out_logits(scorer, dataset, Part.FIT, metrics.K)
+    fit_logits, fit_labels = evidence.logits.numpy(), evidence.labels.numpy()
     test, logits = held_out_logits(scorer, dataset, Part.TEST, metrics.K)
     predicted, groups = calibrator.probabilities(logits, test.contexts), _groups(calibrator, test)
     results = []
     for index, outcome in enumerate(calibrator.outcomes):
         labels, ours = test.labels[outcome], predicted[:, index]
-        rivals = plain_calibrators(fit_logits[:, index], fit.labels[outcome], logits[:, index])
-        # With no head, best sellers' scores have a scale of their own, which rivals may know too.
-        for cold in () if scorer.head else (False, True):
-            known, asked = ((its.contexts[HISTORY] == 0) == cold for its in (fit, test))
-            if known.any() and asked.any():
-                given = fit_logits[known, index], fit.labels[outcome][known], logits[asked, index]
-                for name, values in plain_calibrators(*given).items():
-                    if name != CONSTANT:
-                        rivals[name][asked] = values
+        rivals = plain_calibrators(fit_logits[:, index], fit_labels[:, index], logits[:, index])
         excess = metrics.log_losses(ours, labels) - metrics.log_losses(rivals[CONSTANT], labels)
         results.append(
             CalibrationQuality(

@@ -1,7 +1,7 @@
 """Turn a frozen model's logits into probabilities, with an Isotonic Layer for each outcome."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Self
@@ -51,10 +51,6 @@ class Calibrator:
             for column, observed in zip(centred.T, labels.values(), strict=True)
         )
         return cls(list(labels), contexts, layers, shifts)
-
-    def shifted(self, shift: Array) -> Self:
-        """With this [outcomes] added to the logits of requests that have a history."""
-        return replace(self, shifts=self.shifts + np.stack([0 * shift, shift]))
 
     def probabilities(self, logits: Array, columns: Columns) -> Array:
         """[rows, outcomes], each row in its own context."""

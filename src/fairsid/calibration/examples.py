@@ -1,7 +1,8 @@
 """Items that were shown or recommended, beside what came of them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -9,11 +10,14 @@ from torch import Tensor
 
 from fairsid.calibration.contexts import HISTORY, POPULARITY, POSITION
 from fairsid.data.dataset import Dataset
-from fairsid.data.events import Part
-from fairsid.model.ranking import candidate_features
-from fairsid.model.replay import replay
-from fairsid.model.scorer import Scorer
+from fairsid.data.events import Part, Requests
 from fairsid.ragged import Array, Ragged
+from fairsid.ranking.features.pairs import Pairs
+from fairsid.ranking.keyed import keys_of
+from fairsid.ranking.lists import batches
+from fairsid.ranking.replay import replay
+from fairsid.ranking.scorer import Scorer
+from fairsid.tensor_files import TensorRecord
 
 NEXT_BASKET = "next_basket"  # The outcome when there are no impressions.
 MAX_REQUESTS = 12_000
@@ -30,6 +34,19 @@ class Examples:
     labels: dict[str, Array]
 
 
+@dataclass(frozen=True)
+class Evidence(TensorRecord):
+    """What a calibrator was fitted on, so that the audit can fit its rivals on the same."""
+
+    logits: Tensor  # [rows, outcomes]
+    labels: Tensor  # [rows, outcomes]
+
+    @classmethod
+    def of(cls, examples: Examples, logits: Array, outcomes: list[str]) -> Self:
+        labels = np.stack([examples.labels[name] for name in outcomes], 1)
+        return cls(*map(torch.tensor, (logits, labels)))
+
+
 def held_out_logits(
     scorer: Scorer, dataset: Dataset, part: Part, depth: int
 ) -> tuple[Examples, Array]:
@@ -42,10 +59,10 @@ def held_out_logits(
         user, time, item, lengths, hits, logits = map(np.concatenate, parts)
         contexts = {HISTORY: lengths, POPULARITY: dataset.events_so_far(item, time)}
         return Examples(user, time, item, contexts, {NEXT_BASKET: hits}), logits
-    # A few users' clicks are very alike, and a dozen weights cannot overfit the tuning half.
+    # A few users' clicks are very alike, and weights under a prior hardly overfit the tuning half.
     examples = shown(dataset, *((Part.TUNE, part) if part == Part.FIT else (part,)))
-    features, items = shown_features(scorer, dataset, examples), torch.tensor(examples.item)
-    return examples, scorer.relevance(features, items.to(features.device)).cpu().numpy()
+    logits = of_shown(scorer, dataset, examples, scorer.logits)
+    return examples, logits[:, -scorer.ranker.shape.outcomes :]
 
 
 def shown(dataset: Dataset, *parts: Part, limit: int = MAX_REQUESTS) -> Examples:
@@ -65,20 +82,25 @@ def shown(dataset: Dataset, *parts: Part, limit: int = MAX_REQUESTS) -> Examples
     return Examples(columns["user"], columns["time"], columns["item"], contexts, labels)
 
 
-def shown_features(scorer: Scorer, dataset: Dataset, examples: Examples) -> Tensor:
-    """[rows, features], each from the user's history as it stood before that list."""
-    moments, moment = _moments(examples.user, examples.time)
+def of_shown(
+    scorer: Scorer, dataset: Dataset, examples: Examples, measure: Callable[[Pairs], Array]
+) -> Array:
+    """[rows, ...] a measure of each, from the user's history as it stood before that list."""
+    (user, time), moment = _moments(examples.user, examples.time)
     (owner, items), pair = np.unique(np.stack([moment, examples.item]), axis=1, return_inverse=True)
     candidates = Ragged.from_lengths(items, np.bincount(owner))
-    slots = Ragged.from_lengths(np.arange(len(items)), candidates.lengths)
-    histories = dataset.events.histories_before(*moments)
+    queries = dataset.queries(
+        Requests(user, time, dataset.events.histories_before(user, time), candidates)
+    )
     pieces, places = [], []
-    for rows, activity in dataset.periods(moments[1]):
-        # Whatever was shown was known.
-        then = scorer.as_of(replace(activity, unknown=None))
-        pieces.append(candidate_features(then, histories[rows], candidates[rows]))
-        places.append(slots[rows].pairs()[1])
-    return torch.cat(pieces)[np.concatenate(places).argsort()[pair]]
+    for period, activity in dataset.periods(time):
+        then = scorer.as_of(activity)
+        for rows in batches(period):
+            pieces.append(
+                measure(Pairs(then.profiles(queries[rows]), keys_of(*candidates[rows].pairs())))
+            )
+            places.append(candidates[rows].indices())
+    return np.concatenate(pieces)[np.concatenate(places).argsort()[pair]]
 
 
 def _moments(user: Array, time: Array) -> tuple[Array, Array]:

@@ -1,9 +1,10 @@
 """`fairsid inspect`: show how the files are read, before any time goes into training."""
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fairsid.cli.options import EventsFile, ImpressionsFile, ItemsFile, Json, Overrides
+from fairsid.cli.options import EventsFile, ImpressionsFile, ItemsFile, Json, Overrides, UsersFile
 from fairsid.cli.output import print_table
 from fairsid.errors import InputError
 
@@ -15,6 +16,7 @@ def inspect(
     events: EventsFile = None,
     items: ItemsFile = None,
     impressions: ImpressionsFile = None,
+    users: UsersFile = None,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
@@ -27,19 +29,19 @@ def inspect(
     from fairsid.settings import Settings
 
     changes = parse_overrides(overrides)
-    for name in ("events", "items", "impressions"):
+    for name in ("events", "items", "impressions", "users"):
         if f"data.{name}" in changes:
             raise InputError(f"Name the file with --{name}, not with data.{name}.")
     only_data = create_model("OnlyData", data=(DataSettings, DataSettings()), __base__=Settings)
     settings = dict(apply_overrides(only_data, {}, changes))["data"]
-    summary = summarize_inputs(events, items, impressions, settings)
+    summary = summarize_inputs(events, items, impressions, settings, users)
     if as_json:
         print(json.dumps(summary.model_dump(), indent=2))
     else:
         _show(summary)
 
 
-def _section(title: str, rows: list[tuple[str | None, ...]]) -> None:
+def _section(title: str, rows: Sequence[tuple[str | None, ...]]) -> None:
     if rows:
         print(f"\n{title}")
         print_table(None, rows)
@@ -53,13 +55,22 @@ def _show(summary: "ReadingSummary") -> None:
         print(f"{summary.catalogue_items:,} items in the catalogue")
     if summary.impressions:
         print(f"{summary.impressions:,} impressions")
+    if summary.described_users:
+        print(f"{summary.described_users:,} users with attributes")
+    attributes = [("items", "category", f'"{name}"') for name in summary.categories]
+    attributes += [("items", "price", f'"{summary.price}"')] * bool(summary.price)
     _section(
         "Columns",
         [
             (kind, role, f'"{column}"')
             for kind, mapping in summary.columns.items()
             for role, column in mapping.items()
-        ],
+        ]
+        + attributes,
+    )
+    _section(
+        "Columns that no model learns from (filters can still use the catalogue's)",
+        [(kind, f'"{name}"') for kind, names in summary.unused.items() for name in names],
     )
     _section("First events", [(e.user_id, e.item_id, e.timestamp) for e in summary.sample])
     _section(

@@ -13,6 +13,9 @@ Overrides = Annotated[
 ]
 EventsFile = Annotated[Path | None, Option("--events", help="The event log.")]
 ItemsFile = Annotated[Path | None, Option("--items", help="The item catalogue.")]
+UsersFile = Annotated[
+    Path | None, Option("--users", help="Users' attributes, such as country or age.")
+]
 ImpressionsFile = Annotated[
     Path | None, Option("--impressions", help="What was shown, where, and what came of it.")
 ]

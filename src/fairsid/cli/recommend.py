@@ -1,5 +1,6 @@
 """`fairsid recommend` and `fairsid similar`."""
 
+import json
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,9 +17,9 @@ if TYPE_CHECKING:
 
 SHOWN_HISTORY = 10
 FALLBACKS = {
-    "unknown_user": "This user has no history, so these are recent best sellers.",
-    "unknown_items": "No given item is known, so these are recent best sellers.",
-    "no_history": "There is no history, so these are recent best sellers.",
+    "unknown_user": "This user has no history, so these are what newcomers choose.",
+    "unknown_items": "No given item is known, so these are what newcomers choose.",
+    "no_history": "There is no history, so these are what newcomers choose.",
 }
 Length = Annotated[int, Option("-k", min=1, max=1000, help="Items in a list.")]
 Exclude = Annotated[list[str] | None, Option(metavar="ID", help="Leave it out. Repeatable.")]
@@ -35,7 +36,14 @@ def recommend(
     more_history: Annotated[list[str] | None, Argument(metavar="ID", hidden=True)] = None,
     user: Annotated[str | None, Option(metavar="ID", help="A user of the workspace.")] = None,
     history: Annotated[
-        list[str] | None, Option(metavar="ID...", help="Items, oldest first.")
+        list[str] | None, Option(metavar="ID...", help="Items, oldest first, or events as JSON.")
+    ] = None,
+    now: Annotated[
+        str | None, Option(metavar="TIME", help="Unix seconds or ISO 8601. By default, the clock.")
+    ] = None,
+    attributes: Annotated[
+        list[str] | None,
+        Option("--attribute", metavar="NAME=VALUE", help="As in the users file. Repeatable."),
     ] = None,
     events: Annotated[Path | None, Option(help="A list for every user of this event log.")] = None,
     all_users: Annotated[bool, Option("--all-users", help="A list for every stored user.")] = False,
@@ -59,9 +67,9 @@ def recommend(
             f'Unexpected "{more_history[0]}". Write a history as --history ID ID ID. Beside '
             "--exclude or --allow, repeat the option for each id."
         )
-    one = user is not None or bool(history)
+    one = user is not None or bool(history or attributes)
     if one + (events is not None) + all_users != 1:
-        raise InputError("Give one of --user, --history, --events and --all-users.")
+        raise InputError("Give one of --user, --history, --attribute, --events and --all-users.")
 
     from fairsid.pipeline import batch
     from fairsid.pipeline.output_files import write_tables
@@ -69,8 +77,16 @@ def recommend(
     from fairsid.serving.recommender import Recommender
     from fairsid.serving.tables import answer_table
 
-    added = [*(history or ()), *(more_history or ())]
-    fields = {"user_id": user, "history": added, "exclude_seen": exclude_seen, "titles": titles}
+    added = list(map(_entry, [*(history or ()), *(more_history or ())]))
+    fields: dict[str, Any] = {
+        "user_id": user,
+        "history": added,
+        "exclude_seen": exclude_seen,
+        "titles": titles,
+    }
+    if any("=" not in its for its in attributes or ()):
+        raise InputError("Write an attribute as --attribute NAME=VALUE.")
+    fields |= {"now": now, "user": dict(its.split("=", 1) for its in attributes or ())}
     request = parse(Request, fields | _filters(k, exclude, allow, where))
     # Starting a GPU takes longer than one list does.
     recommender = Recommender.load(folder, model, "cpu" if one else "auto")
@@ -83,7 +99,7 @@ def recommend(
     elif as_json:
         print(answer.model_dump_json())
     else:
-        known = [item_id for item_id in added if item_id not in answer.unknown_items]
+        known = [item_id for item_id in request.history_ids if item_id not in answer.unknown_items]
         _show(recommender, (recommender.history(user) if user else []) + known, answer)
 
 
@@ -113,6 +129,14 @@ def similar(
     print_table(["Rank", "Item", "Score", "Title"], rows)
 
 
+def _entry(text: str) -> Any:
+    """No id starts as a JSON record does: reading a log refuses those."""
+    try:
+        return json.loads(text) if re.match(r'\{\s*"', text) else text
+    except ValueError as error:
+        raise InputError(f"--history {text} is not JSON: {error}") from None
+
+
 def _filters(
     k: int, exclude: list[str] | None, allow: list[str] | None, conditions: list[str] | None
 ) -> dict[str, Any]:
@@ -135,6 +159,10 @@ def _show(recommender: "Recommender", history: list[str], answer: "Answer") -> N
     title = recommender.title
     if answer.unknown_items:
         print(f"Not in the catalogue: {', '.join(answer.unknown_items)}")
+    if answer.unknown_events:
+        print(f"Left out, as the log counts no such type: {', '.join(answer.unknown_events)}")
+    if answer.unknown_attributes:
+        print(f"Not in the users file: {', '.join(answer.unknown_attributes)}")
     if answer.fallback:
         print(FALLBACKS[answer.fallback])
     else:

@@ -8,7 +8,15 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fairsid.cli.options import EventsFile, Folder, ImpressionsFile, ItemsFile, Json, Overrides
+from fairsid.cli.options import (
+    EventsFile,
+    Folder,
+    ImpressionsFile,
+    ItemsFile,
+    Json,
+    Overrides,
+    UsersFile,
+)
 
 REJECTED = 3
 AcceptInput = Annotated[
@@ -21,6 +29,7 @@ def init(
     events: EventsFile = None,
     items: ItemsFile = None,
     impressions: ImpressionsFile = None,
+    users: UsersFile = None,
     sample: Annotated[bool, Option("--sample", help="Use the generated sample shop.")] = False,
     overrides: Overrides = None,
 ) -> None:
@@ -28,7 +37,12 @@ def init(
     from fairsid.overrides import parse_overrides
     from fairsid.pipeline.create import create_workspace
 
-    files = {"data.events": events, "data.items": items, "data.impressions": impressions}
+    files = {
+        "data.events": events,
+        "data.items": items,
+        "data.impressions": impressions,
+        "data.users": users,
+    }
     changes = parse_overrides(overrides) | {key: str(path) for key, path in files.items() if path}
     create_workspace(folder, changes, sample=sample)
     print(f"Made a workspace in {folder}" + (", with a generated sample shop." if sample else "."))
@@ -50,9 +64,11 @@ def run(
     from fairsid.overrides import parse_overrides
     from fairsid.pipeline.prefect import run_flow
     from fairsid.pipeline.run import running
+    from fairsid.pipeline.upgrade import require_upgraded
     from fairsid.progress import show_log
 
     show_log()
+    require_upgraded(folder)
     changes = parse_overrides(overrides)
     with running(folder, changes, cold=cold, accept_input=accept_input, wait=False) as workspace:
         outcome = run_flow(workspace.root, "training")
@@ -83,6 +99,19 @@ def refresh(folder: Folder = Path(), accept_input: AcceptInput = False) -> None:
     show_log()
     with running(folder, accept_input=accept_input, wait=False) as workspace:
         run_flow(workspace.root, "refresh")
+
+
+def upgrade(folder: Folder = Path()) -> None:
+    """Bring the workspace's dvc.yaml and params.yaml up to date, keeping your edits."""
+    from fairsid.pipeline.lock import locked
+    from fairsid.pipeline.params import params_path
+    from fairsid.pipeline.upgrade import upgrade
+
+    with locked(params_path(folder).parent.resolve()):
+        changes = upgrade(folder)
+    print(*changes or ["The workspace is up to date."], sep="\n")
+    if changes:
+        print(f"The earlier files end in .before-upgrade. Train with: {_command('run', folder)}")
 
 
 def schedule(

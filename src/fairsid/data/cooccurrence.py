@@ -1,7 +1,6 @@
-"""Which items the same users choose close together."""
+"""Which items the same users choose: close together, one after the other, or at any time."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import sparse
@@ -10,42 +9,69 @@ from fairsid.data.activity import Neighbours
 from fairsid.data.events import Events
 from fairsid.ragged import Array
 
-REACH = 3
-MAX_NEIGHBOURS = 64
+NEAR_REACH, NEXT_REACH = 3, 8
+BACKWARD = 0.3  # What a pair counts in the other order.
+SHARED_ITEMS = 200  # A user's last items that count, since their pairs grow with the square.
+PRIOR = 2  # Events added to each item's, so that one chance meeting makes no neighbour.
+PAIRS_PER_CHUNK = 2**24
 
 
-@dataclass(frozen=True)
-class Pairs:
-    """Two events of one user, d <= REACH apart, add 1/d to their items' pair, in both orders."""
+def chosen_near(events: Events, items: int) -> sparse.csr_array:
+    """Two events of one user, d <= NEAR_REACH apart, add 1/d to their pair, in both orders."""
+    pairs = _pairs(events, items, NEAR_REACH, np.ones(len(events), "f"))
+    return (pairs + pairs.T).tocsr()
 
-    item: Array
-    neighbour: Array
-    weight: Array
 
-    @classmethod
-    def of(cls, events: Events) -> tuple[Self, Array]:
-        """The pairs, and the row of each one's later event."""
-        user, item, distances = events.user, events.item.astype(np.int32), range(1, REACH + 1)
-        rows = [
-            d + np.flatnonzero((user[d:] == user[:-d]) & (item[d:] != item[:-d])) for d in distances
-        ]
-        later, distance = np.concatenate(rows), np.repeat(distances, list(map(len, rows)))
-        ends, weight = (item[later], item[later - distance]), (1 / distance).astype(np.float32)
-        return cls(np.append(*ends), np.append(*ends[::-1]), np.tile(weight, 2)), np.tile(later, 2)
+def chosen_next(events: Events, items: int, weights: Array) -> sparse.csr_array:
+    """As a cosine, and mostly from the earlier item to the later. weights: [events]."""
+    pairs = _pairs(events, items, NEXT_REACH, weights)
+    scale = _damping(np.bincount(events.item, weights, items))
+    return (scale @ (pairs + BACKWARD * pairs.T) @ scale).tocsr()
 
-    def __getitem__(self, rows: Array) -> "Pairs":
-        return Pairs(self.item[rows], self.neighbour[rows], self.weight[rows])
 
-    def strongest(self, items: int) -> "Neighbours":
-        """Each item's MAX_NEIGHBOURS heaviest neighbours."""
-        matrix = self.matrix(items)
+def shared_users(events: Events, items: int, weights: Array) -> Iterator[sparse.csr_array]:
+    """The cosine of items' users, some rows at a time. A busy user counts less in each pair."""
+    kept = np.flatnonzero(
+        events.user.searchsorted(events.user + 1) - np.arange(len(events)) <= SHARED_ITEMS
+    )
+    places = events.user[kept], events.item[kept]
+    owned = sparse.csr_array((weights[kept], places), (events.user[-1] + 1, items)).sqrt()
+    sizes = np.diff(owned.indptr)
+    scale = _damping(owned.power(2).sum(axis=0))
+    left, right = (owned @ scale).T.tocsr(), (_damping(sizes) @ owned @ scale).tocsr()
+    work = np.bincount(owned.indices, sizes.repeat(sizes), items).cumsum()
+    edges = np.flatnonzero(np.diff(work // PAIRS_PER_CHUNK)) + 1
+    for start, end in zip([0, *edges], [*edges, items], strict=True):
+        rows = left[start:end] @ right
+        rows.data[rows.indices == np.arange(start, end).repeat(np.diff(rows.indptr))] = 0
+        rows.eliminate_zeros()
+        yield rows
+
+
+def strongest(chunks: Iterable[sparse.csr_array], count: int) -> Neighbours:
+    """Each row's heaviest entries. Of equal ones, the first items are kept."""
+    parts = []
+    for matrix in chunks:
         lengths, kept = np.diff(matrix.indptr).astype(np.int64), np.ones(matrix.nnz, bool)
-        for item in np.flatnonzero(lengths > MAX_NEIGHBOURS):
-            start, end = matrix.indptr[item : item + 2]
-            kept[start + np.argsort(-matrix.data[start:end], kind="stable")[MAX_NEIGHBOURS:]] = (
-                False
-            )
-        return Neighbours(matrix.indices[kept], matrix.data[kept], lengths.clip(max=MAX_NEIGHBOURS))
+        # Positive floats sort as their bits do.
+        keys = (matrix.data.astype("f").view("i").astype(np.int64) << 32) - matrix.indices
+        for row in np.flatnonzero(lengths > count):
+            own = slice(*matrix.indptr[row : row + 2])
+            kept[own] = keys[own] >= np.partition(keys[own], -count)[-count]
+        items, weights = matrix.indices[kept].astype(np.int32), matrix.data[kept].astype("f")
+        parts.append((items, weights, lengths.clip(max=count)))
+    return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def matrix(self, items: int) -> sparse.csr_array:
-        return sparse.csr_array((self.weight, (self.item, self.neighbour)), (items, items))
+
+def _pairs(events: Events, items: int, reach: int, weights: Array) -> sparse.csr_array:
+    user, item = events.user, events.item.astype(np.int32)
+    total = sparse.csr_array((items, items), dtype="f")
+    for gap in range(1, reach + 1):
+        later = gap + np.flatnonzero((user[gap:] == user[:-gap]) & (item[gap:] != item[:-gap]))
+        places = item[later - gap], item[later]
+        total += sparse.csr_array((weights[later] / np.float32(gap), places), total.shape)
+    return total
+
+
+def _damping(counts: Array) -> sparse.dia_array:
+    return sparse.diags_array(((counts + PRIOR) ** -0.5).astype("f"))

@@ -1,11 +1,11 @@
 """The inputs after reading and splitting, with ids replaced by indices."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,18 +14,18 @@ from pydantic import BaseModel
 
 from fairsid.data.activity import Activity
 from fairsid.data.events import NEVER, Events, Part, Requests
+from fairsid.data.histories import NO_TIME, Queries
+from fairsid.data.id_hashes import id_hashes, tuning_users
+from fairsid.data.segments import Segments
 from fairsid.ragged import Array
 
-if TYPE_CHECKING:
-    from fairsid.data.activity_log import ActivityLog
-
-# The activity is refreshed this many times in a window, as nightly snapshots would be.
-REFRESHES = 32
+# Validation and test are twice as long as earlier windows, so their snapshot is refreshed once.
+PERIODS = 2
 
 
 class DatasetFacts(BaseModel):
     split_method: str
-    trained_items: int
+    trained_items: int  # Those with an event before the first window.
     items_before_test: int
     newest_training_time: int
     events: dict[str, int]
@@ -34,6 +34,18 @@ class DatasetFacts(BaseModel):
     contexts: list[str]
     newest_time: int | None = None
     sampled_users: int | None = None  # If only so many users of each held-out part are scored.
+    has_times: bool = True
+    window_starts: list[int] = []  # Of a split by time. Validation and test are the last two.
+    event_types: list[str] = []
+    objective: list[str] = []  # The types that are predicted, or none for every event.
+    categories: list[str] = []  # The catalogue's columns that features read.
+    price: str | None = None
+    user_attributes: list[str] = []
+
+    @property
+    def newest_time_before_test(self) -> int:
+        """No later event has shaped the audited model."""
+        return self.window_starts[-1] - 1 if self.window_starts else self.newest_training_time
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,7 @@ class Dataset:
     events: Events
     impressions: pa.Table | None  # user, item, time, part, position, outcome:*, context:*
     facts: DatasetFacts
+    segments: Segments = field(default_factory=Segments)
 
     def item_counts(self) -> Array:
         """[items] training events."""
@@ -62,11 +75,37 @@ class Dataset:
             impressions=shown and shown.filter(shown["part"].to_numpy() != Part.TEST),
         )
 
+    def one_step_later(self) -> "Dataset":
+        """Validation trains, the test window validates, and nothing is tested."""
+        tunes, shown, starts = tuning_users(id_hashes(self.user_ids)), self.impressions, []
+
+        def later(user: Array, part: Array) -> Array:
+            held_out = np.where(tunes[user], Part.TUNE, Part.FIT)
+            return np.where(part == Part.TEST, held_out, Part.TRAIN).astype(np.int8)
+
+        if shown:
+            parts = later(shown["user"].to_numpy(), shown["part"].to_numpy())
+            shown = shown.set_column(shown.column_names.index("part"), "part", [parts])
+        if self.facts.window_starts:
+            starts = [*self.facts.window_starts, NEVER]
+        return replace(
+            self,
+            events=replace(self.events, part=later(self.events.user, self.events.part)),
+            impressions=shown,
+            facts=self.facts.model_copy(update={"window_starts": starts}),
+        )
+
+    @cached_property
+    def first_events(self) -> Events:
+        """Those before every window. Only they shape item vectors and the first stages."""
+        starts = self.facts.window_starts
+        return self.events[self.events.time < starts[0]] if starts else self.events.training
+
     def periods(self, times: Array) -> Iterator[tuple[Array, Activity]]:
-        """Groups of rows of `times`, each with what was known when its first moment came."""
-        period = self._refreshes[1:].searchsorted(times, side="right")
+        """Groups of rows of `times`, each with the snapshot that was the newest then."""
+        period = self.refreshes[1:].searchsorted(times, side="right")
         for index in np.unique(period):
-            yield np.flatnonzero(period == index), self._activity_log.before(self._refreshes[index])
+            yield np.flatnonzero(period == index), self.activity_before(self.refreshes[index])
 
     def events_so_far(self, items: Array, times: Array) -> Array:
         """Each item's events, as the snapshot had them at the time beside it."""
@@ -76,35 +115,42 @@ class Dataset:
         return counts
 
     @cached_property
-    def _refreshes(self) -> Array:
-        if self.facts.split_method != "time":
+    def refreshes(self) -> Array:
+        """Only a split by time has a clock that all users share. The others know only training."""
+        if not (starts := self.facts.window_starts):
             return np.array([NEVER])
-        part, moments = self.events.part, [np.array([self.facts.newest_training_time + 1])]
-        for window in ((part == Part.TUNE) | (part == Part.FIT), part == Part.TEST):
-            times = np.sort(self.events.time[window])
-            moments.append(times[:: max(1, -(-len(times) // REFRESHES))])
+        moments, time = [starts], self.events.time
+        for start, end in zip(starts[-2:], [starts[-1], NEVER], strict=True):
+            if len(times := np.sort(time[(start <= time) & (time < end)])):
+                moments.append(times[np.arange(PERIODS) * len(times) // PERIODS].tolist())
         return np.unique(np.concatenate(moments))
+
+    @cached_property
+    def activity_before(self) -> Callable[[int], Activity]:
+        events = self.events if self.facts.window_starts else self.events.training
+        # It does not refer back to the dataset, which is then freed at once.
+        count = self._counter()
+        return lru_cache(PERIODS)(lambda time: count(events[events.time < time]))
 
     @property
     def final_activity(self) -> Activity:
         """At the end of the log, held-out events included."""
-        by_time = self.facts.split_method == "time"
-        return (self._activity_log if by_time else self._log_of(self.events)).before()
+        return self._counter()(self.events)
+
+    def _counter(self) -> Callable[[Events], Activity]:
+        from fairsid.data.counting import count_activity  # Serving does without SciPy.
+
+        return partial(count_activity, listed=self.listed, segments=self._user_segments)
 
     @cached_property
-    def activity_after_training(self) -> Activity:
-        return self._activity_log.before(self._refreshes[0])
+    def _user_segments(self) -> Array:
+        return self.segments.of_users(self.user_ids)
 
-    @cached_property
-    def _activity_log(self) -> "ActivityLog":
-        """Only a split by time has a clock that all users share. The others know only training."""
-        by_time = self.facts.split_method == "time"
-        return self._log_of(self.events if by_time else self.events.training)
-
-    def _log_of(self, events: Events) -> "ActivityLog":
-        from fairsid.data.activity_log import ActivityLog  # Serving does without SciPy.
-
-        return ActivityLog(events, self.listed)
+    def queries(self, requests: Requests) -> Queries:
+        """What a model may know of them. With no windows, a request's time would be hindsight."""
+        timed = self.facts.has_times and self.facts.window_starts
+        now = requests.time if timed else np.full(len(requests), NO_TIME)
+        return Queries(requests.histories, now, self._user_segments[requests.user])
 
     def all_requests(self, part: Part) -> Requests:
         """Those of the sampled users. Users are in a shuffled order, so the first are a sample."""
@@ -120,9 +166,8 @@ class Dataset:
         return self.all_requests(part).with_history()
 
     def save(self, folder: Path) -> None:
-        columns = ("user", "item", "time", "basket", "part")
-        events = pa.table({name: getattr(self.events, name) for name in columns})
-        pq.write_table(events, folder / "events.parquet")
+        pq.write_table(pa.table(self.events.columns()), folder / "events.parquet")
+        self.segments.save(folder)
         pq.write_table(self.items, folder / "items.parquet")
         pq.write_table(pa.table({"listed": self.listed}), folder / "listed.parquet")
         pq.write_table(pa.table({"user_id": self.user_ids}), folder / "users.parquet")
@@ -141,6 +186,7 @@ class Dataset:
             Events(**{name: events[name].to_numpy() for name in events.column_names}),
             pq.read_table(impressions) if impressions.exists() else None,
             DatasetFacts.model_validate_json((folder / "facts.json").read_text()),
+            Segments.load(folder),
         )
 
 

@@ -1,17 +1,16 @@
 """The event log as arrays, and the requests that it answers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
+from fairsid.data.histories import Histories
 from fairsid.ragged import Array, Ragged
 
 DAY = 86_400_000
 ALWAYS, NEVER = np.iinfo(np.int64).min, np.iinfo(np.int64).max
-# A recent count halves an event's weight each time this share of the log, or this many, follow it.
-HALF_LIFE_SHARE, MIN_HALF_LIFE = 0.01, 250
 
 
 class Part(IntEnum):
@@ -29,7 +28,7 @@ class Requests:
 
     user: Array
     time: Array
-    histories: Ragged
+    histories: Histories
     targets: Ragged
 
     def __len__(self) -> int:
@@ -40,6 +39,9 @@ class Requests:
 
     def with_history(self) -> "Requests":
         return self[self.histories.lengths > 0]
+
+    def within(self, start: int, end: int) -> "Requests":
+        return self[(start <= self.time) & (self.time < end)]
 
     def without_history(self) -> "Requests":
         return replace(self, histories=self.histories.last(0))
@@ -58,13 +60,18 @@ class Events:
     time: Array
     basket: Array  # Rises by one with each basket.
     part: Array
+    type: Array  # An index into the log's event types, or NO_TYPE.
+    quantity: Array  # NaN where unknown.
+    is_target: Array  # Whether its type is one to predict.
 
     def __len__(self) -> int:
         return len(self.user)
 
     def __getitem__(self, rows: Array) -> "Events":
-        columns = self.user, self.item, self.time, self.basket, self.part
-        return Events(*(column[rows] for column in columns))
+        return Events(**{name: column[rows] for name, column in self.columns().items()})
+
+    def columns(self) -> dict[str, Array]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def training(self) -> "Events":
@@ -73,14 +80,10 @@ class Events:
     def item_counts(self, items: int) -> Array:
         return np.bincount(self.item, minlength=items)
 
-    def recent_counts(self, items: int, before: int = NEVER) -> Array:
-        """[items] earlier events, the newest weighing most. Age is in events, so needs no clock."""
-        times, chosen = self._timeline
-        end = times.searchsorted(before)
-        half_life = max(MIN_HALF_LIFE, HALF_LIFE_SHARE * end)
-        start = max(0, end - int(12 * half_life))
-        ages = end - times.searchsorted(times[start:end], side="right")
-        return np.bincount(chosen[start:end], 0.5 ** (ages / half_life), minlength=items)
+    @cached_property
+    def has_history(self) -> Array:
+        """[events] whether it follows the user's first basket."""
+        return self.basket > self.basket[self.user.searchsorted(self.user)]
 
     def first_times(self, items: int) -> Array:
         """[items] the time of each item's first event, or NEVER."""
@@ -88,30 +91,26 @@ class Events:
         np.minimum.at(first, self.item, self.time)
         return first
 
-    @cached_property
-    def _timeline(self) -> tuple[Array, Array]:
-        order = np.argsort(self.time, kind="stable")
-        return self.time[order], self.item[order]
-
-    def histories(self, users: Array) -> Ragged:
+    def histories(self, users: Array) -> Histories:
         """Everything that each of these users did."""
-        return Ragged(self.item, self.user.searchsorted(users), self.user.searchsorted(users + 1))
+        return self._histories(users, self.user.searchsorted(users + 1))
 
-    def histories_before(self, users: Array, times: Array) -> Ragged:
+    def histories_before(self, users: Array, times: Array) -> Histories:
         """What each user did strictly before the time beside them."""
         moments, ranks = np.unique(np.concatenate([self.time, times]), return_inverse=True)
         keys = np.concatenate([self.user, users]) * len(moments) + ranks
-        ends = keys[: len(self)].searchsorted(keys[len(self) :])
-        return Ragged(self.item, self.user.searchsorted(users), ends)
+        return self._histories(users, keys[: len(self)].searchsorted(keys[len(self) :]))
 
-    def requests(self, part: Part) -> Requests:
-        """One request for each basket of this part, users' first baskets included."""
-        starts = np.flatnonzero(np.diff(self.basket, prepend=-1))
-        ends = np.append(starts[1:], len(self))
-        chosen = self.part[starts] == part
-        starts, ends = starts[chosen], ends[chosen]
-        user = self.user[starts]
-        rows, items = np.unique(np.stack(Ragged(self.item, starts, ends).pairs()), axis=1)
-        targets = Ragged.from_lengths(items, np.bincount(rows, minlength=len(starts)))
-        histories = Ragged(self.item, self.user.searchsorted(user), starts)
-        return Requests(user, self.time[starts], histories, targets)
+    def requests(self, part: Part, since: int = ALWAYS) -> Requests:
+        """One request for each basket of this part with a target, first baskets included."""
+        rows = np.flatnonzero((self.part == part) & self.is_target & (self.time >= since))
+        stride = self.item.max(initial=0) + 1
+        baskets, items = np.divmod(np.unique(self.basket[rows] * stride + self.item[rows]), stride)
+        baskets, sizes = np.unique(baskets, return_counts=True)
+        starts = self.basket.searchsorted(baskets)
+        user, targets = self.user[starts], Ragged.from_lengths(items, sizes)
+        return Requests(user, self.time[starts], self._histories(user, starts), targets)
+
+    def _histories(self, users: Array, ends: Array) -> Histories:
+        starts = self.user.searchsorted(users)
+        return Histories(self.item, starts, ends, self.time, self.type, self.quantity)

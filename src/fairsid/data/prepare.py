@@ -1,5 +1,6 @@
 """From tables of ids to a split dataset."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairsid.data.dataset import Dataset, DatasetFacts, content_hash
-from fairsid.data.events import DAY, Events, Part
+from fairsid.data.event_types import choose_objective
+from fairsid.data.events import DAY, NEVER, Events, Part
+from fairsid.data.histories import NO_TYPE
 from fairsid.data.id_hashes import id_hashes
 from fairsid.data.reading.inputs import Inputs
 from fairsid.data.split import SplitSettings, split_events
@@ -22,7 +25,7 @@ MIN_REQUESTS = 2
 MIN_SAMPLE, MAX_SAMPLE, SCORED_PAIRS = 3000, 50_000, 2 * 10**9
 
 
-def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
+def prepare(inputs: Inputs, settings: SplitSettings, objective: Iterable[str] = ()) -> Dataset:
     """Number users and items in the order of their ids' hashes.
 
     That order depends on no file's row order, and says nothing of an id's own rank, which can leak.
@@ -36,7 +39,17 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
     by_user = np.argsort(user, kind="stable")
     item = rows_in(inputs.events["item_id"], inputs.items["item_id"])[by_user]
     time = inputs.events["time"].to_numpy()[by_user]
-    events, windows = split_events(user[by_user], item, time, user_hashes, settings)
+    types, counts = _event_types(inputs)
+    predicted = choose_objective(counts, objective)
+    is_target = np.isin(types, [list(counts).index(name) for name in predicted]) | (not predicted)
+    user, is_target = user[by_user], is_target[by_user]
+    basket, part, windows = split_events(user, time, is_target, user_hashes, settings)
+    quantity = np.full(len(user), np.nan, "f")
+    if "quantity" in inputs.events.column_names:
+        quantity = inputs.events["quantity"].to_numpy()[by_user]
+    events = Events(user, item, time, basket, part, types[by_user], quantity, is_target)
+    by_time = settings.method == "time"
+    starts = [*windows.earlier, windows.validation[0], windows.test[0]] if by_time else []
 
     shown, ids = inputs.impressions, inputs.items["item_id"]
     listed = pc.is_in(ids, inputs.listed_ids).to_numpy()
@@ -48,12 +61,14 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
         )
         shown_item, shown_part = rows_in(shown["item_id"], ids), windows.parts(viewer, shown_at)
         known[shown_item[shown_part != Part.TEST]] = True
-    trained = events.training.item_counts(len(ids)) > 0
-    item_hashes = id_hashes(ids)
-    order = np.lexsort((item_hashes, ~trained, ~known))
+    first = events[time < starts[0]] if starts else events.training
+    trained, item_hashes = first.item_counts(len(ids)) > 0, id_hashes(ids)
+    # No later event moves an item that is known already.
+    arrival = np.where(listed | trained | (not by_time), NEVER, events.first_times(len(ids)))
+    order = np.lexsort((item_hashes, arrival, ~listed & ~trained, ~trained, ~known))
     items, item_hashes = inputs.items.take(order), item_hashes[order]
     events = replace(events, item=np.argsort(order)[events.item])
-    _check_enough(events, settings)
+    _check_enough(events, first, settings)
 
     def fingerprint(log: Events) -> str:
         return content_hash(user_hashes[log.user], item_hashes[log.item], log.time)
@@ -63,6 +78,8 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
         "training_events": fingerprint(events.training),
         "items": content_hash(item_hashes, id_hashes(items["text"])),
     }
+    if predicted:
+        hashes["targets"] = content_hash(is_target)
     impressions, summary = None, inputs.summary
     if shown is not None:
         columns = {
@@ -89,8 +106,24 @@ def prepare(inputs: Inputs, settings: SplitSettings) -> Dataset:
         contexts=summary.contexts,
         newest_time=int(time.max()),
         sampled_users=sample,
+        has_times=summary.has_times,
+        window_starts=starts,
+        event_types=list(counts),
+        objective=predicted,
+        categories=summary.categories,
+        price=summary.price,
+        user_attributes=inputs.users.names,
     )
-    return Dataset(items, listed[order], user_ids, events, impressions, facts)
+    return Dataset(items, listed[order], user_ids, events, impressions, facts, inputs.users)
+
+
+def _event_types(inputs: Inputs) -> tuple[Array, dict[str, int]]:
+    """Each event's type, as an index into the counts by type."""
+    if "type" not in inputs.events.column_names:
+        return np.full(len(inputs.events), NO_TYPE, np.int8), {}
+    names = pc.unique(inputs.events["type"]).drop_null().sort()
+    types = rows_in(inputs.events["type"], names).astype(np.int8)
+    return types, dict(zip(names.to_pylist(), np.bincount(types[types >= 0]).tolist(), strict=True))
 
 
 def _as_coarse(shown_at: Array, event_times: Array) -> Array:
@@ -101,8 +134,7 @@ def _as_coarse(shown_at: Array, event_times: Array) -> Array:
     return np.min([shown_at - (shown_at - midnight) % DAY for midnight in midnights], axis=0)
 
 
-def _check_enough(events: Events, settings: SplitSettings) -> None:
-    training = events.training
+def _check_enough(events: Events, training: Events, settings: SplitSettings) -> None:
     needs = {
         "training events that follow another of the same user": (
             len(training) - len(np.unique(training.user)),

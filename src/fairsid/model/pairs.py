@@ -30,17 +30,3 @@ def row_log_softmax(values: Tensor, rows: Tensor, row_count: int) -> Tensor:
     shifted = values - peaks.index_select(0, rows)
     totals = values.new_zeros(row_count).index_add(0, rows, shifted.exp())
     return shifted - totals.index_select(0, rows).log()
-
-
-def row_top_k(
-    scores: Tensor, rows: Tensor, items: Tensor, row_count: int, k: int
-) -> tuple[Tensor, Tensor]:
-    """Items and scores [row_count, k], best first. A short row ends in -1 and -inf."""
-    bounds = torch.searchsorted(rows, torch.arange(row_count + 1, device=rows.device))
-    width = max(k, int(bounds.diff().max()))
-    shift = torch.arange(row_count, device=rows.device) * width - bounds[:-1]
-    slots = torch.arange(len(rows), device=rows.device) + shift.index_select(0, rows)
-    padded = scores.new_full((row_count * width,), -torch.inf).scatter_(0, slots, scores)
-    best, columns = padded.view(row_count, width).topk(k)
-    found = torch.where(best > -torch.inf, bounds[:-1, None] + columns, len(items))
-    return torch.cat([items, items.new_full((1,), -1)])[found], best

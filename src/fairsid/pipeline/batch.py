@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairsid.data.histories import NO_TIME, NO_TYPE, Histories
 from fairsid.errors import InputError
+from fairsid.id_index import rows_in
 from fairsid.pipeline.output_files import write_tables
-from fairsid.ragged import Ragged
 from fairsid.serving.messages import Request, parse
 from fairsid.serving.recommender import Recommender
 from fairsid.serving.tables import list_tables
@@ -37,12 +38,12 @@ def lists_for(
     return list_tables(recommender, *users, request)
 
 
-def _read_histories(recommender: Recommender, path: Path) -> tuple[pa.Array, Ragged]:
+def _read_histories(recommender: Recommender, path: Path) -> tuple[pa.Array, Histories]:
     from fairsid.data.reading.inputs import read_histories
     from fairsid.data.reading.settings import DataSettings
 
     settings = DataSettings(**recommender.bundle.facts.settings["data"])
-    events = read_histories(path, settings)
+    events, has_times = read_histories(path, settings)
     users = events["user_id"].combine_chunks().dictionary_encode()
     items = pc.index_in(events["item_id"], recommender.snapshot.item_ids)
     if items.null_count == len(items):
@@ -51,7 +52,14 @@ def _read_histories(recommender: Recommender, path: Path) -> tuple[pa.Array, Rag
         )
     if items.null_count:
         logger.warning("%d events are on items that the catalogue lacks.", items.null_count)
-    user = users.indices.filter(items.is_valid()).to_numpy()
-    values = items.drop_null().to_numpy().astype(np.int64)[np.argsort(user, kind="stable")]
-    lengths = np.bincount(user, minlength=len(users.dictionary))
-    return users.dictionary, Ragged.from_lengths(values, lengths)
+    user, size = users.indices.to_numpy(), len(events)
+    times = events["time"].to_numpy() if has_times else np.full(size, NO_TIME)
+    types, quantities = np.full(size, NO_TYPE), np.full(size, np.nan, "f")
+    if "type" in events.column_names:
+        types = rows_in(events["type"], pa.array(recommender.snapshot.event_types, pa.string()))
+    if "quantity" in events.column_names:
+        quantities = events["quantity"].to_numpy()
+    order, lengths = np.argsort(user, kind="stable"), np.bincount(user)
+    values, ends = items.fill_null(-1).to_numpy().astype(np.int64)[order], lengths.cumsum()
+    columns = times[order], types[order].astype(np.int8), quantities[order]
+    return users.dictionary, Histories(values, ends - lengths, ends, *columns).only(values >= 0)

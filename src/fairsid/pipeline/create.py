@@ -15,26 +15,12 @@ from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import read_inputs
 from fairsid.data.sample import write_shop
 from fairsid.errors import InputError
-from fairsid.pipeline.code_hashes import PACKAGE
 from fairsid.pipeline.dvc import wire_up
 from fairsid.pipeline.params import PARAMS, read_params
 from fairsid.pipeline.sources import ROLES, require_a_log, source_of, staged_sources
+from fairsid.pipeline.template import TEMPLATE, TEMPLATE_FILES
 from fairsid.pipeline.workspace import Workspace
 
-# The wheel carries the checkout's own workspace files. An editable install finds them in place.
-TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").exists() else PACKAGE.parents[1]
-TEMPLATE_FILES = (
-    PARAMS,
-    "dvc.yaml",
-    ".dvcignore",
-    ".dvc/config",
-    ".dvc/.gitignore",
-    "flows/training.py",
-    "flows/refresh.py",
-    "flows/scoring.py",
-    "bentos/service.py",
-    "bentos/bentofile.yaml",
-)
 NOT_FOR_GIT = (
     "/.fairsid",
     "/artifacts",
@@ -106,9 +92,9 @@ def create_workspace(folder: Path, overrides: Mapping[str, Any], *, sample: bool
 
 def _check_sources(workspace: Workspace) -> None:
     require_a_log(workspace)
-    events, items, impressions = (source_of(workspace, role) for role in ROLES)
-    inputs = read_inputs(events, items, impressions, workspace.settings.data)
-    prepare(inputs, workspace.settings.split)
+    events, items, impressions, users = (source_of(workspace, role) for role in ROLES)
+    inputs = read_inputs(events, items, impressions, workspace.settings.data, users)
+    prepare(inputs, workspace.settings.split, workspace.settings.objective)
 
 
 def _lay_down(draft: Path, folder: Path) -> None:

@@ -18,6 +18,7 @@ from fairsid.pipeline.forgotten import FORGOTTEN, Forgotten
 from fairsid.pipeline.launch import SHARED_STAGES, launch
 from fairsid.pipeline.parent import Pin, write_pin
 from fairsid.pipeline.stages import run_stage
+from fairsid.pipeline.upgrade import require_upgraded
 from fairsid.pipeline.workspace import Workspace
 from fairsid.serving.store import replace_text
 from fairsid.training.workers import Workers, leads_its_machine
@@ -26,6 +27,7 @@ from fairsid.training.workers import Workers, leads_its_machine
 STOPPED = "stopped.json"
 # A stage logs to stdout, among DVC's own lines. Its progress bars go straight to stderr.
 LOG_PREFIX = "  | "
+REFRESH_STAGES = ("validate", "embed")
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +55,8 @@ def wire_up(workspace: Workspace) -> None:
 
 def reproduce(workspace: Workspace, stage: str) -> None:
     """Bring a stage up to date. DVC runs as a subprocess, so that a stage's lines can be read."""
+    if stage not in REFRESH_STAGES:  # These two have not changed, so a refresh needs no upgrade.
+        require_upgraded(workspace.root)
     marker, start, ran = workspace.scratch / STOPPED, time.monotonic(), False
     if _is_up_to_date(workspace.root, stage):
         logger.info("%s: up to date", stage)

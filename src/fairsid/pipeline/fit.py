@@ -17,7 +17,14 @@ from fairsid.serving.bundle import Bundle
 from fairsid.serving.recommender import Recommender
 
 ONLY_IN_A_WORKSPACE = (
-    *("data.events", "data.items", "data.impressions", "retrain.warm_start", "retrain.max_epochs"),
+    *(
+        "data.events",
+        "data.items",
+        "data.impressions",
+        "data.users",
+        "retrain.warm_start",
+        "retrain.max_epochs",
+    ),
     *("launch.", "intake.", "gate.", "registry.", "serve."),
 )
 
@@ -27,6 +34,7 @@ def fit(
     items: "Source | str | None" = None,
     impressions: "Source | str | None" = None,
     settings: Mapping[str, Any] | None = None,
+    users: "Source | str | None" = None,
 ) -> Recommender:
     """Run the stages of `fairsid run` in this process. Inputs are data frames or paths.
 
@@ -36,11 +44,11 @@ def fit(
     if unused := [key for key in overrides if key.startswith(ONLY_IN_A_WORKSPACE)]:
         raise InputError(f"{', '.join(unused)}: only a workspace uses this.")
     checked = apply_overrides(PipelineSettings, {}, overrides)
-    events, items, impressions = (
+    events, items, impressions, users = (
         Path(source) if isinstance(source, str) else source
-        for source in (events, items, impressions)
+        for source in (events, items, impressions, users)
     )
-    inputs = read_inputs(events, items, impressions, checked.data)
+    inputs = read_inputs(events, items, impressions, checked.data, users)
     with TemporaryDirectory() as scratch:
         workspace = Workspace(Path(scratch), checked)
         write_default_suites(workspace.expectations)

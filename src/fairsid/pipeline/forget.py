@@ -11,7 +11,7 @@ from fairsid.errors import FairsidError
 from fairsid.pipeline.forgotten import Forgotten
 from fairsid.pipeline.lock import locked
 from fairsid.pipeline.snapshots import publish
-from fairsid.pipeline.sources import LOGS, is_tracked, source_of, tracked_copies
+from fairsid.pipeline.sources import PERSONAL, is_tracked, source_of, tracked_copies
 from fairsid.pipeline.workspace import Workspace
 from fairsid.registry.lock import writing
 from fairsid.serving.snapshot import Snapshot
@@ -22,6 +22,8 @@ REPORTS = ("version-*.html", "lists-*.html", "lists.parquet")
 NAME_USERS = (
     "imported/events-*",
     "imported/impressions-*",
+    "imported/users-*",
+    "dataset/segments.parquet",
     "dataset/events.parquet",
     "dataset/impressions.parquet",
     "dataset/users.parquet",
@@ -42,9 +44,10 @@ def forget(workspace: Workspace, user_ids: list[str]) -> Erasure:
         (forgotten := Forgotten(workspace.root)).add(user_ids)
         if store.current("snapshot"):
             snapshot = Snapshot.load(store.snapshot())
-            found = forgotten.among(snapshot.user_ids)
-            absent -= set(snapshot.user_ids.filter(found).to_pylist())
-            store.set_current("snapshot", snapshot.with_users(~found).save, keep_previous=False)
+            for ids in (snapshot.user_ids, snapshot.segments.user_ids):
+                absent -= set(ids.filter(forgotten.among(ids)).to_pylist())
+            kept = snapshot.without_users(forgotten.among)
+            store.set_current("snapshot", kept.save, keep_previous=False)
             purged.append("registry/snapshots")
     try:
         with locked(workspace.root):
@@ -67,7 +70,7 @@ def forget(workspace: Workspace, user_ids: list[str]) -> Erasure:
 def _purge(workspace: Workspace, forgotten: Forgotten) -> list[str]:
     from dvc.repo import Repo
 
-    root, sources = workspace.root, (source_of(workspace, role) for role in LOGS)
+    root, sources = workspace.root, (source_of(workspace, role) for role in PERSONAL)
     own = [
         f"{source.relative_to(root / 'data')}{within}"
         for source in sources
@@ -102,7 +105,7 @@ def _purge_cache(cache: Path, patterns: list[str]) -> None:
 
 
 def _out_of_reach(workspace: Workspace) -> list[str]:
-    sources = (source_of(workspace, role) for role in LOGS)
+    sources = (source_of(workspace, role) for role in PERSONAL)
     places = [
         f"Your export {source}. Runs leave their rows out"
         + (", but DVC caches all of data/ again." if is_tracked(workspace, source) else ".")

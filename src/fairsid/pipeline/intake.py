@@ -62,7 +62,9 @@ class Profile(BaseModel):
         for kind, count in summary.event_types.items():
             mix[fold(kind)] += count
         return cls(
-            reading=settings.model_dump(exclude={"events", "items", "impressions"}),
+            reading=settings.model_dump(
+                exclude={"events", "items", "impressions", "users", "attribute_columns"}
+            ),
             rows={
                 "events": summary.events,
                 "items": len(inputs.listed_ids),

@@ -19,7 +19,7 @@ from fairsid.pretrained import loading
 from fairsid.training.loop import batch_size_for
 
 FLOAT = 4
-BYTES_PER_EVENT = 250
+BYTES_PER_EVENT, BYTES_PER_REQUEST = 250, 20_000
 # A trained number is held with two moments, its best value and two copies for scoring.
 COPIES_IN_TRAINING = 6
 WEIGHTS_PER_LAYER, ACTIVATIONS_PER_LAYER = 10, 16  # In units of width squared, and of width.
@@ -57,6 +57,12 @@ def _needs(dataset: Dataset, settings: PipelineSettings) -> list[Need]:
             len(dataset.events) * BYTES_PER_EVENT,
             "the log",
             "Point data.events at fewer events, or narrow data.event_types",
+            on_device=False,
+        ),
+        Need(
+            min(settings.rank.requests, len(dataset.events) // 4) * BYTES_PER_REQUEST,
+            "the ranker's examples",
+            "Lower rank.requests",
             on_device=False,
         ),
         Need(

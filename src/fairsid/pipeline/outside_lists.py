@@ -17,10 +17,10 @@ from fairsid.data.reading.reading import start_reading
 from fairsid.data.reading.settings import DataSettings
 from fairsid.errors import InputError
 from fairsid.id_index import rows_in
-from fairsid.model.replay import replay
 from fairsid.pipeline.release import as_audited
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Array, Ragged
+from fairsid.ranking.replay import replay
 from fairsid.serving.bundle import BundleFacts
 
 logger = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def audit_file(workspace: Workspace, version: int, path: Path) -> tuple[ListAudi
 
 
 def _dataset(workspace: Workspace) -> Dataset:
-    if not (workspace.output("validate") / "dataset").exists():
+    if not workspace.has_dataset:
         raise InputError(f"{workspace.root} has no test window yet. Make one with `fairsid run`.")
     return workspace.dataset
 

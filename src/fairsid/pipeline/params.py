@@ -24,21 +24,47 @@ def params_path(folder: Path) -> Path:
     return path
 
 
-def read_params(folder: Path, overrides: Mapping[str, Any]) -> tuple[PipelineSettings, str]:
-    """The settings with these changes, and the text that would store them. Nothing is written."""
-    path = params_path(folder)
+def yaml_for_editing() -> YAML:
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 4096
     yaml.representer.add_representer(
         type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
     )
+    return yaml
+
+
+def read_yaml(path: Path) -> Any:
     try:
-        values = yaml.load(path)
+        values = yaml_for_editing().load(path)
     except YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no settings. Restore it from Git or a new workspace.")
+    return values
+
+
+def migrate(values: Any) -> list[str]:
+    """Map or remove the settings that have lost their meaning, and say so."""
+    debias = values.get("debias")
+    if not isinstance(debias, dict) or "new_item_budget" not in debias:
+        return []
+    # Its description is stored as the comment that follows the key before it.
+    if (place := list(debias).index("new_item_budget")) and (kept := debias.ca.items):  # type: ignore[attr-defined]
+        before = list(debias)[place - 1]
+        if "Share to trade for showing items" in str(kept.get(before)):
+            kept[before] = kept.get("new_item_budget", [None] * 4)
+    budget = debias.pop("new_item_budget")
+    if budget == 0:
+        values["rank"] = {"new_item_share": 0}
+        return ["debias.new_item_budget: 0 is now rank.new_item_share: 0."]
+    return [
+        f"removed debias.new_item_budget: {budget}. The ranker learns what new items are worth."
+    ]
+
+
+def read_params(folder: Path, overrides: Mapping[str, Any]) -> tuple[PipelineSettings, str]:
+    """The settings with these changes, and the text that would store them. Nothing is written."""
+    migrate(values := read_yaml(params_path(folder)))
     settings = apply_overrides(PipelineSettings, values, overrides)
-    text = StringIO()
-    yaml.dump(values, text)
+    yaml_for_editing().dump(values, text := StringIO())
     return settings, text.getvalue()

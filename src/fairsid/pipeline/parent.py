@@ -5,6 +5,7 @@ The pin moves only when the inputs or the settings do, so a promotion does not o
 
 import logging
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +14,40 @@ from pydantic import BaseModel
 from fairsid.data.dataset import DatasetFacts
 from fairsid.errors import InputError
 from fairsid.hardware import CPU
+from fairsid.model.network import GenerativeModel
 from fairsid.pipeline.settings import PipelineSettings, flatten
 from fairsid.pipeline.workspace import Workspace
-from fairsid.serving.bundle import Bundle, BundleFacts
+from fairsid.serving.bundle import WARM_START, Bundle, BundleFacts
 from fairsid.serving.manifest import is_sound, verify
 from fairsid.serving.store import copy_of, replace_text
 from fairsid.training.warm import Parent
 
-SHAPING = {"seed", "data", "split", "embed", "tokenize", "rebalance", "model", "train", "finetune"}
+SHAPING = {
+    "seed",
+    "objective",
+    "rank",
+    "data",
+    "split",
+    "embed",
+    "tokenize",
+    "rebalance",
+    "model",
+    "train",
+    "finetune",
+}
 NOT_SHAPING = (
     "data.events",
     "data.items",
     "data.impressions",
+    "data.users",
     "data.ignore_items",
     "data.guest_ids",
     "split.max_users",
     "train.accumulation",
     "train.gradient_checkpointing",
 )
+# A ranker that goes on keeps its features, which are named after these.
+FEATURED = ("has_times", "event_types", "objective", "categories", "price", "user_attributes")
 
 logger = logging.getLogger(__name__)
 
@@ -70,8 +87,10 @@ def pin_parent(workspace: Workspace, data: DatasetFacts, cold: bool) -> None:
         return
     if facts and facts.settings["recommend"]["exclude_seen"] == "auto":
         pin.exclude_seen = facts.policy.exclude_seen
-    if facts and not cold:
-        if obstacle := _obstacle(workspace.settings, data, facts):
+    if champion and facts and not cold:
+        if not (store.bundle(champion) / WARM_START).exists():
+            logger.info("Training from scratch, since the champion has no ranker to go on from.")
+        elif obstacle := _obstacle(workspace.settings, data, facts):
             logger.info("Training from scratch, since %s.", obstacle)
         elif facts.data.hashes != data.hashes:
             pin.version = champion
@@ -89,7 +108,9 @@ def pinned_parent(workspace: Workspace) -> Parent | None:
             f"{changed} differs from version {version}, which this run would go on from.\n"
             "Use `fairsid run`, which then starts afresh, or set retrain.warm_start=false."
         )
-    return Parent(version, Bundle.load(folder, CPU, audited=True))
+    bundle = Bundle.load(folder, CPU, audited=True)
+    model = GenerativeModel.restore(bundle.earlier[WARM_START], CPU)
+    return Parent(version, replace(bundle, weights=replace(bundle.weights, model=model)))
 
 
 def warm_parent(workspace: Workspace) -> Parent | None:
@@ -99,8 +120,11 @@ def warm_parent(workspace: Workspace) -> Parent | None:
 def _obstacle(settings: PipelineSettings, data: DatasetFacts, champion: BundleFacts) -> str | None:
     if changed := _changed(settings, champion):
         return f"{changed} differs from the champion's"
+    if changed := ", ".join(n for n in FEATURED if getattr(data, n) != getattr(champion.data, n)):
+        return f"the data's {changed.replace('_', ' ')} differ from the champion's"
     shrunk = {
-        "time": data.newest_training_time < champion.data.newest_training_time,
+        "time": data.newest_training_time < champion.data.newest_training_time
+        or data.newest_time_before_test < champion.data.newest_time_before_test,
         "leave_last_out": data.events["train"] < champion.data.events["train"]
         or settings.data.ignore_items != champion.settings["data"]["ignore_items"],
     }

@@ -66,7 +66,7 @@ def _take_in(workspace: Workspace, cold: bool, accept_input: bool) -> None:
         profile = Profile.of(inputs, workspace.settings.data)
         if not accept_input:
             check_against_accepted(workspace, profile)
-        dataset = prepare(inputs, workspace.settings.split)
+        dataset = prepare(inputs, workspace.settings.split, workspace.settings.objective)
         check_memory(dataset, workspace.settings)
         staged.commit()
     propose(workspace, profile)

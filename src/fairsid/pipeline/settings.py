@@ -5,12 +5,13 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from fairsid.audit.gate import GateSettings
-from fairsid.data.reading.settings import DataSettings
+from fairsid.data.reading.settings import DataSettings, Texts
 from fairsid.data.split import SplitSettings
 from fairsid.hardware import DeviceName
 from fairsid.model.network import ModelSettings
 from fairsid.pipeline.intake import IntakeSettings
 from fairsid.pipeline.launch import LaunchSettings
+from fairsid.ranking.settings import RecommendSettings
 from fairsid.registry.settings import RegistrySettings
 from fairsid.serving.settings import ServeSettings
 from fairsid.settings import Settings
@@ -21,13 +22,16 @@ from fairsid.training.calibrate import CalibrateSettings
 from fairsid.training.debias import DebiasSettings
 from fairsid.training.loop import TrainSettings
 from fairsid.training.stages import FinetuneSettings
-from fairsid.training.tuning import RecommendSettings
+from fairsid.training.walk import RankSettings
 from fairsid.training.warm import RetrainSettings
 
 
 class PipelineSettings(Settings):
     seed: int = Field(0, ge=0, lt=2**32, description="The same seed gives the same model.")
     device: DeviceName = Field("auto", description="Where stages run. auto: a GPU if there is one.")
+    objective: Texts = Field(
+        [], description="Event types to predict; empty for the strongest that have 5,000 events."
+    )
     data: DataSettings = DataSettings()
     split: SplitSettings = SplitSettings()
     embed: EmbedSettings = EmbedSettings()
@@ -36,6 +40,7 @@ class PipelineSettings(Settings):
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     finetune: FinetuneSettings = FinetuneSettings()
+    rank: RankSettings = RankSettings()
     debias: DebiasSettings = DebiasSettings()
     recommend: RecommendSettings = RecommendSettings()
     calibrate: CalibrateSettings = CalibrateSettings()
@@ -74,6 +79,7 @@ class PipelineSettings(Settings):
             "model.dropout": language_model,
             "retrain.max_epochs": cold,
             "split.targets": self.split.method != "time" and "split.method is not time",
+            "split.windows": self.split.method != "time" and "split.method is not time",
             "split.share": self.split.method == "leave_last_out" and "the split is leave_last_out",
             "debias.budget": self.debias.strength is not None and "debias.strength is fixed",
             "debias.frequencies": self.debias.strength == 0 and "debias.strength is 0",

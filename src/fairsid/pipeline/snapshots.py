@@ -29,7 +29,7 @@ def refresh_snapshot(workspace: Workspace) -> None:
     snapshot, store, dataset = workspace.snapshot(), workspace.store, workspace.dataset
     with writing(store):
         # Again, since a user may have been forgotten while the stages ran.
-        snapshot = snapshot.with_users(~Forgotten(workspace.root).among(snapshot.user_ids))
+        snapshot = snapshot.without_users(Forgotten(workspace.root).among)
         previous = store.current("snapshot")
         served = read_table(previous / "items.parquet")["item_id"] if previous else NO_IDS
         store.set_current("snapshot", snapshot.save)
@@ -70,7 +70,7 @@ def outgoing_snapshot(workspace: Workspace) -> Write:
     if workspace.settings.serve.include_users:
         return copy_of(folder)
     snapshot = Snapshot.load(folder)
-    return snapshot.with_users(np.zeros(len(snapshot.user_ids), bool)).save
+    return snapshot.without_users(lambda ids: np.ones(len(ids), bool)).save
 
 
 def publish(workspace: Workspace, keep_previous: bool = True) -> None:

@@ -22,8 +22,8 @@ from fairsid.pipeline.forgotten import Forgotten
 from fairsid.pipeline.workspace import Workspace
 from fairsid.serving.amendments import Amendments, stack
 
-ROLES = ("events", "items", "impressions")
-LOGS = ("events", "impressions")
+ROLES = ("events", "items", "impressions", "users")
+PERSONAL = ("events", "impressions", "users")  # The files that name users.
 ADDED = "added-items.parquet"
 
 logger = logging.getLogger(__name__)
@@ -67,8 +67,8 @@ class Copies:
                 shutil.copyfile(original, target)
 
     def redact(self, forgotten: Forgotten) -> None:
-        """Replace each log that holds a forgotten user by a copy that does not."""
-        for role in LOGS if forgotten.hashes else ():
+        """Replace each file that holds a forgotten user by a copy that does not."""
+        for role in PERSONAL if forgotten.hashes else ():
             path = self.path(role)
             if path is None or not path.is_relative_to(self.folder) or not _exists(path):
                 continue
@@ -90,13 +90,15 @@ class Copies:
                 )
         forgotten = Forgotten(self.workspace.root)
         with TemporaryDirectory() as scratch:
-            for role in LOGS if forgotten.hashes else ():
+            for role in PERSONAL if forgotten.hashes else ():
                 path, kept = paths[role], Path(scratch) / f"{role}.parquet"
                 # The user's own file is never changed, so it is redacted at each reading.
                 own = path is not None and not path.is_relative_to(self.folder)
                 if path and own and copy_without(path, role, settings, forgotten.among, kept):
                     paths[role] = kept
-            inputs = read_inputs(paths["events"], paths["items"], paths["impressions"], settings)
+            inputs = read_inputs(
+                paths["events"], paths["items"], paths["impressions"], settings, paths["users"]
+            )
         added = self.folder / ADDED
         return _described(inputs, pq.read_table(added)) if added.exists() else inputs
 

@@ -29,7 +29,7 @@ def changed_settings(old: dict[str, Any] | None, new: dict[str, Any]) -> dict[st
 
 
 def head_to_head(workspace: Workspace, first: int, second: int) -> Duel | None:
-    if not (workspace.vectors.exists() and workspace.output("validate").exists()):
+    if not (workspace.vectors.exists() and workspace.has_dataset):
         return None
     snapshot = workspace.snapshot()
     if len(snapshot.vectors.values) != len(snapshot.items):  # A run stopped between the two.

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import pyarrow.parquet as pq
 import torch
 
 from fairsid.data.dataset import Dataset
@@ -60,6 +61,12 @@ class Workspace:
     def dataset(self) -> Dataset:
         return Dataset.load(self.output("validate") / "dataset")
 
+    @property
+    def has_dataset(self) -> bool:
+        """One that an earlier release left lacks columns, and a run makes it again."""
+        events = self.output("validate") / "dataset" / "events.parquet"
+        return events.exists() and "is_target" in pq.read_schema(events).names
+
     @cached_property
     def findings(self) -> DataFindings:
         return DataFindings.model_validate_json(
@@ -85,4 +92,4 @@ class Workspace:
 
     @property
     def bundle(self) -> Path:
-        return self.output("audit") / "bundle"
+        return self.output("refit") / "bundle"

@@ -1,7 +1,6 @@
 """Items added and hidden by hand. They apply to any snapshot, so they outlast every run."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from fairsid.data.activity import Activity
 from fairsid.id_index import rows_in
 from fairsid.serving.manifest import seal, verify
 from fairsid.serving.snapshot import Snapshot, read_table, served_columns
@@ -54,15 +52,11 @@ class Amendments:
         values = snapshot.vectors.values
         comparable = self.vectors.space == snapshot.vectors.space
         added = self.vectors.values if comparable else torch.zeros(len(known), values.shape[1])
-        activity, longer = snapshot.activity, partial(np.pad, pad_width=(0, new))
-        neighbours = (replace(its, lengths=longer(its.lengths)) for its in activity.neighbours)
         return replace(
             snapshot,
             items=stack(snapshot.items, served_columns(self.added)).take(rows),
             vectors=replace(snapshot.vectors, values=torch.cat([values, added])[rows]),
-            activity=Activity(
-                longer(activity.counts), longer(activity.recent_counts), tuple(neighbours)
-            ),
+            activity=snapshot.activity.with_new_items(new),
         )
 
     def save(self, folder: Path) -> None:

@@ -2,11 +2,10 @@
 
 import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
@@ -15,17 +14,22 @@ from pydantic import BaseModel
 from fairsid.calibration.calibrator import Calibrator
 from fairsid.data.dataset import DatasetFacts
 from fairsid.id_index import rows_in
+from fairsid.model.generator import Generator
 from fairsid.model.network import GenerativeModel
-from fairsid.model.policy import Policy
-from fairsid.model.ranking_head import RankingHead
-from fairsid.model.scorer import Scorer
+from fairsid.ranking.appeal import Appeal
+from fairsid.ranking.policy import Policy
+from fairsid.ranking.ranker import Ranker
+from fairsid.ranking.scorer import Scorer
+from fairsid.ranking.state import State, Vocabulary
+from fairsid.serving import format_2
 from fairsid.serving.manifest import seal, verify
 from fairsid.serving.snapshot import Snapshot, read_table
 from fairsid.tensor_files import Stored, load_tensors, save_tensors
 from fairsid.tokenizer.drift import Lineage
 from fairsid.tokenizer.tokenizer import Tokenizer
+from fairsid.tokenizer.vectors import ItemVectors
 
-AUDIT, HEAD, AUDITED = "audit.json", "ranking_head.safetensors", "audited.safetensors"
+AUDIT, AUDITED, WARM_START = "audit.json", "audited-", "warm-start.safetensors"
 
 logger = logging.getLogger(__name__)
 
@@ -37,30 +41,61 @@ class BundleFacts(BaseModel):
     settings: dict[str, Any]
     fairsid_version: str
     lineage: Lineage | None = None
-    last_pass_shift: list[float] | None = None  # What the calibrator adds for those weights.
+    refitted: bool = False  # Whether the served weights have learnt from the test window too.
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls.model_validate_json((folder / "bundle.json").read_bytes())
+        stored = json.loads((folder / "bundle.json").read_bytes())
+        return cls(**format_2.facts(stored) if "weights" in stored["policy"] else stored)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What changes with each step of the walk."""
+
+    model: GenerativeModel
+    ranker: Ranker
+    calibrator: Calibrator
+    appeal: Appeal | None = None
+
+    def save(self, folder: Path, prefix: str = "") -> None:
+        for name, part in vars(self).items():
+            if part is not None:
+                part.save(folder / f"{prefix}{name}.safetensors")
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device, prefix: str = "") -> Self:
+        files = {its.name: folder / f"{prefix}{its.name}.safetensors" for its in fields(cls)}
+        return cls(
+            GenerativeModel.load(files["model"], device),
+            Ranker.load(files["ranker"], device),
+            Calibrator.load(files["calibrator"]),
+            Appeal.load(files["appeal"]) if files["appeal"].exists() else None,
+        )
 
 
 @dataclass(frozen=True)
 class Bundle:
     item_ids: pa.Array  # The model's items, in its order.
-    model: GenerativeModel
+    weights: Weights
     tokenizer: Tokenizer
-    calibrator: Calibrator
     facts: BundleFacts
     audit: dict[str, Any]
-    head: RankingHead | None = None
-    # If `model` has had a last pass, the weights before it. They saw no held-out event.
-    audited: Stored | None = None
+    # Files that serving never reads: the audited weights, and the generator for a warm run.
+    earlier: dict[str, Stored] = field(default_factory=dict)
 
-    def scorer_for(self, snapshot: Snapshot) -> Scorer:
-        """On the snapshot's catalogue. Items that the model has not met get their IDs here."""
-        item_ids, vectors, policy = snapshot.item_ids, snapshot.vectors, self.facts.policy
+    @property
+    def model(self) -> GenerativeModel:
+        return self.weights.model
+
+    @property
+    def calibrator(self) -> Calibrator:
+        return self.weights.calibrator
+
+    def weights_for(self, item_ids: pa.Array, vectors: ItemVectors) -> Weights:
+        """On another catalogue. Items that the model has not met get their IDs here."""
         if item_ids.equals(self.item_ids):
-            return Scorer(self.model, policy, snapshot.activity, self.head)
+            return self.weights
         known = torch.from_numpy(rows_in(item_ids, self.item_ids))
         raw = vectors.values[known < 0]
         if vectors.space != self.facts.vector_space:
@@ -68,48 +103,47 @@ class Bundle:
                 logger.warning("%d new items have vectors that this model cannot read.", len(raw))
             raw = torch.zeros(len(raw), len(self.tokenizer.mean))  # They mean nothing to us.
         added = self.tokenizer.code(raw, known.new_zeros(len(raw)))
-        items = self.model.items.with_rows(known, added)
-        head = self.head and self.head.for_items(known)
-        return Scorer(self.model.for_items(items, known), policy, snapshot.activity, head)
+        model = self.model.for_items(self.model.items.with_rows(known, added), known)
+        appeal = self.weights.appeal
+        return replace(self.weights, model=model, appeal=appeal and appeal.for_items(known))
+
+    def scorer_for(self, snapshot: Snapshot) -> Scorer:
+        weights = self.weights_for(snapshot.item_ids, snapshot.vectors)
+        names = snapshot.event_types, snapshot.segments.names
+        vocabulary = Vocabulary.of(snapshot.items, self.facts.data, *names)
+        if not snapshot.has_times:
+            vocabulary = replace(vocabulary, has_times=False)
+        given = Generator(weights.model), snapshot.activity, vocabulary, weights.appeal
+        return Scorer(
+            State(*given, weights.ranker.shape.prior_weights), weights.ranker, self.facts.policy
+        )
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         pq.write_table(pa.table({"item_id": self.item_ids}), folder / "items.parquet")
-        self.model.save(folder / "model.safetensors")
+        self.weights.save(folder)
         self.tokenizer.save(folder / "tokenizer.safetensors")
-        self.calibrator.save(folder / "calibrator.safetensors")
-        if self.head:
-            self.head.save(folder / HEAD)
-        if self.audited:
-            save_tensors(folder / AUDITED, self.audited[0], **self.audited[1])
+        for name, (tensors, facts) in self.earlier.items():
+            save_tensors(folder / name, tensors, **facts)
         (folder / "bundle.json").write_text(self.facts.model_dump_json(indent=2), "utf-8")
         (folder / AUDIT).write_text(json.dumps(self.audit, indent=2))
-        seal(folder, layout=2)
+        seal(folder, layout=3)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device, *, audited: bool = False) -> Self:
-        """audited: as before the last pass, which the gate judges and a warm run goes on from."""
-        verify(folder)
-        facts, head = BundleFacts.load(folder), load_head(folder, device)
-        calibrator = Calibrator.load(folder / "calibrator.safetensors")
-        earlier = load_tensors(folder / AUDITED) if (folder / AUDITED).exists() else None
-        if audited and earlier:
-            model, earlier = GenerativeModel.restore(earlier, device), None
-            head = head and head.for_items(torch.arange(len(model.items)))
-            calibrator = calibrator.shifted(-np.array(facts.last_pass_shift))
+        """audited: as before the refit, which the gate judges."""
+        if verify(folder) < 3:
+            weights = Weights(*format_2.parts(folder, device, audited))
         else:
-            model = GenerativeModel.load(folder / "model.safetensors", device)
+            refitted = (folder / f"{AUDITED}model.safetensors").exists()
+            weights = Weights.load(folder, device, AUDITED * (audited and refitted))
+        earlier = [*folder.glob(f"{AUDITED}*"), *folder.glob(WARM_START)]
+        item_ids = read_table(folder / "items.parquet")["item_id"].combine_chunks()
         return cls(
-            read_table(folder / "items.parquet")["item_id"].combine_chunks()[: len(model.items)],
-            model,
+            item_ids[: len(weights.model.items)],
+            weights,
             Tokenizer.load(folder / "tokenizer.safetensors"),
-            calibrator,
-            facts,
+            BundleFacts.load(folder),
             json.loads((folder / AUDIT).read_bytes()),
-            head,
-            earlier,
+            {path.name: load_tensors(path) for path in earlier},
         )
-
-
-def load_head(folder: Path, device: torch.device) -> RankingHead | None:
-    return RankingHead.load(folder / HEAD).to(device) if (folder / HEAD).exists() else None

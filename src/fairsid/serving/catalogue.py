@@ -8,23 +8,22 @@ import numpy as np
 import pyarrow as pa
 
 from fairsid.id_index import IdIndex, rows_in
-from fairsid.model.item_sets import Shelf
 from fairsid.ragged import Array
+from fairsid.ranking.restrictions import Shelf
 from fairsid.serving.messages import Filtered
 from fairsid.serving.where import meets
-from fairsid.tokenizer.tree import IdTree
 
 CACHED_SHELVES, CACHED_ITEMS = 1024, 32 * 10**6
 
 
 class Catalogue:
-    def __init__(self, items: pa.Table, tree: IdTree, unavailable: pa.Array) -> None:
-        self.items, self.tree = items.combine_chunks(), tree
+    def __init__(self, items: pa.Table, unavailable: pa.Array) -> None:
+        self.items = items.combine_chunks()
         self.index = IdIndex(items["item_id"].combine_chunks())
         self.available = rows_in(self.index.ids, unavailable) < 0
-        self._whole = _shelf(self.items, tree, self.available, "{}")
+        self._whole = _shelf(self.items, self.available, "{}")
         cached = min(CACHED_SHELVES, max(4, CACHED_ITEMS // len(items)))
-        self._shelves = lru_cache(cached)(partial(_shelf, self.items, tree, self.available))
+        self._shelves = lru_cache(cached)(partial(_shelf, self.items, self.available))
 
     def rows(self, item_ids: Sequence[str] | None) -> list[int]:
         """Of those that it has."""
@@ -49,7 +48,7 @@ class Catalogue:
         kept[self.rows(request.allow)] = True
         kept[self.rows(request.exclude)] = False
         shelf = self.shelf(request)
-        return Shelf(self.tree, kept if shelf is None else kept & shelf.holds)
+        return Shelf(kept if shelf is None else kept & shelf.holds)
 
 
 def where_key(request: Filtered) -> str:
@@ -57,6 +56,6 @@ def where_key(request: Filtered) -> str:
     return json.dumps(where, sort_keys=True)
 
 
-def _shelf(items: pa.Table, tree: IdTree, available: Array, where: str) -> Shelf | None:
+def _shelf(items: pa.Table, available: Array, where: str) -> Shelf | None:
     kept = available & meets(items, json.loads(where))
-    return None if kept.all() else Shelf(tree, kept)
+    return None if kept.all() else Shelf(kept)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fairsid.errors import FairsidError
 
-FORMAT = 2  # The newest that is read.
+FORMAT = 3  # The newest that is read.
 MANIFEST = "manifest.json"
 
 
@@ -18,7 +18,8 @@ def seal(folder: Path, layout: int = 1) -> None:
     (folder / MANIFEST).write_text(json.dumps({"format": layout, "files": files}, indent=2))
 
 
-def verify(folder: Path) -> None:
+def verify(folder: Path) -> int:
+    """Returns the folder's format."""
     try:
         manifest = json.loads((folder / MANIFEST).read_text())
         if manifest["format"] > FORMAT:
@@ -31,6 +32,7 @@ def verify(folder: Path) -> None:
                 raise FairsidError(f"{folder / name} is corrupt: its checksum does not match.")
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise FairsidError(f"{folder} is damaged: {error}") from error
+    return manifest["format"]
 
 
 def is_sound(folder: Path) -> bool:

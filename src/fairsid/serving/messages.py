@@ -1,15 +1,20 @@
 """Requests and their answers, the same in Python and over HTTP."""
 
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     FiniteFloat,
     StrictBool,
     StrictInt,
+    Tag,
     ValidationError,
     field_validator,
     model_validator,
@@ -24,11 +29,38 @@ MAX_CONTEXTS = MAX_CONDITIONS = 32
 MAX_VALUES = 1000
 MAX_REQUESTS, MAX_BATCH_ITEMS = 256, 10_000
 SHOWN_PROBLEMS = 10
+MAX_SECONDS = 10**11
 
 Label = Annotated[str, Field(max_length=200)]
 Id = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
 Ids = Annotated[list[Id], Field(max_length=MAX_IDS, fail_fast=True)]
 Value = StrictBool | StrictInt | FiniteFloat | Id
+
+
+def _seconds(given: Any) -> Any:
+    if isinstance(given, str) and not re.fullmatch(r"-?\d+(\.\d*)?", given):
+        try:
+            given = datetime.fromisoformat(given)
+        except ValueError:
+            raise PydanticCustomError("time", "a time is Unix seconds or ISO 8601") from None
+    if isinstance(given, datetime):
+        return given.replace(tzinfo=given.tzinfo or UTC).timestamp()
+    if isinstance(given, bool):
+        raise PydanticCustomError("time", "a time is Unix seconds or ISO 8601")
+    return given
+
+
+def _not_milliseconds(seconds: float) -> float:
+    if abs(seconds) > MAX_SECONDS:
+        raise PydanticCustomError("time", "a number is read as Unix seconds, and this is too large")
+    return seconds
+
+
+Time = Annotated[
+    FiniteFloat,
+    AfterValidator(_not_milliseconds),
+    BeforeValidator(_seconds, json_schema_input_type=float | datetime),
+]
 
 
 class Message(BaseModel):
@@ -82,6 +114,10 @@ class ListRequest(Filtered):
     exclude_seen: bool | None = Field(
         None, description="Leave out the history's items. By default, as the model was tuned."
     )
+    now: Time | None = Field(
+        None,
+        description="When the list is wanted: Unix seconds or ISO 8601. By default, the clock.",
+    )
     context: dict[Label, Label | StrictBool | int] | None = Field(
         None,
         max_length=MAX_CONTEXTS,
@@ -102,11 +138,33 @@ class ListRequest(Filtered):
         return context
 
 
+class Event(Message):
+    item_id: Id
+    timestamp: Time | None = Field(None, description="Unix seconds, or ISO 8601. No zone is UTC.")
+    event: Label | None = Field(None, description="Its type, as the log names it.")
+
+
+# So that an error is about the form that was meant.
+Entry = Annotated[
+    Annotated[Id, Tag("id")] | Annotated[Event, Tag("event")],
+    Discriminator(lambda entry: "event" if isinstance(entry, dict | Event) else "id"),
+]
+
+
 class Request(ListRequest):
     model_config = ConfigDict(json_schema_extra={"example": {"k": 3, "titles": True}})
 
     user_id: Id | None = Field(None, description="A user whose history is in the snapshot.")
-    history: Ids | None = Field(None, description="Items, oldest first, after any stored ones.")
+    history: Annotated[list[Entry], Field(max_length=MAX_IDS, fail_fast=True)] | None = Field(
+        None, description="Ids or events, oldest first, after any stored ones."
+    )
+    user: dict[Label, Value | None] | None = Field(
+        None, max_length=MAX_CONTEXTS, description="Attributes, as in the users file."
+    )
+
+    @property
+    def history_ids(self) -> list[str]:
+        return [its if isinstance(its, str) else its.item_id for its in self.history or ()]
 
 
 class Requests(Message):
@@ -149,7 +207,7 @@ class List(BaseModel, Generic[ItemT]):
     request_id: str
     model_version: int
     fallback: Literal["unknown_user", "unknown_items", "no_history"] | None = Field(
-        description="Why the list is recent best sellers, or null if it is personal."
+        description="Why the list rests on no history, or null if it does."
     )
     unknown_items: list[str] = Field(description="Ids in the request that the catalogue lacks.")
 
@@ -162,6 +220,11 @@ class Answer(List[Item]):
     unknown_context: list[str] = Field(
         description="Names in `context` that the model does not use."
     )
+    unknown_attributes: list[str] = Field(description="Names in `user` that the users file lacks.")
+    unknown_events: list[str] = Field(
+        description="Types in `history` that the log does not count. Those entries were left out."
+    )
+    now: float = Field(description="In Unix seconds. Send it back to get the same list.")
 
 
 class Answers(BaseModel):

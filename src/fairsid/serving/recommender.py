@@ -14,12 +14,14 @@ import pyarrow as pa
 from fairsid.calibration.calibrator import Situation
 from fairsid.calibration.contexts import HISTORY, POPULARITY
 from fairsid.data.activity import popularity_groups
+from fairsid.data.histories import Queries
 from fairsid.errors import InputError
 from fairsid.hardware import DeviceName, pick_device
-from fairsid.id_index import IdIndex
-from fairsid.model.item_sets import Shelf
-from fairsid.model.ranking import Restrictions, rank, similar_to
 from fairsid.ragged import Array, Ragged
+from fairsid.ranking.lists import rank
+from fairsid.ranking.restrictions import Restrictions, Shelf
+from fairsid.ranking.similar import Likeness
+from fairsid.ranking.sources import BASE_LENGTH
 from fairsid.serving.amendments import Amendments
 from fairsid.serving.bundle import Bundle
 from fairsid.serving.catalogue import Catalogue, where_key
@@ -35,6 +37,7 @@ from fairsid.serving.messages import (
 from fairsid.serving.snapshot import Snapshot
 from fairsid.serving.store import Store
 from fairsid.serving.tables import list_tables
+from fairsid.serving.users import Users, now_of
 
 
 class Recommender:
@@ -51,7 +54,8 @@ class Recommender:
         self.unamended, self.snapshot = snapshot, self.amendments.extend(snapshot)
         self.scorer = bundle.scorer_for(self.snapshot)
         self.catalogue = self._catalogue()
-        self._users = IdIndex(snapshot.user_ids)
+        self._users = Users(self.snapshot, self.catalogue.index)
+        self._likeness = Likeness(self.scorer.state.generator, self.scorer.policy.exact_up_to)
         self.contexts = set(bundle.calibrator.contexts.values) - {HISTORY, POPULARITY}
 
     @classmethod
@@ -93,9 +97,10 @@ class Recommender:
         answers: dict[int, Answer] = {}
         groups = defaultdict(list)
         for row, request in enumerate(requests):
-            # A long list widens the beam, which must not change its neighbours' lists.
-            width = max(request.k, self.scorer.policy.beam_width)
-            groups[width, where_key(request), self.situation(request)].append(row)
+            # A long list deepens the sources, which must not change its neighbours' lists.
+            groups[max(request.k, BASE_LENGTH), where_key(request), self.situation(request)].append(
+                row
+            )
         for (_, _, situation), rows in groups.items():
             shelf = self.catalogue.shelf(requests[rows[0]])
             found = self._answer([requests[row] for row in rows], shelf, situation)
@@ -110,14 +115,18 @@ class Recommender:
     def similar(self, item_id: str, **fields: Any) -> SimilarAnswer:
         """Items like this one. The keywords are the other fields of `SimilarRequest`."""
         request, catalogue = parse(SimilarRequest, {"item_id": item_id, **fields}), self.catalogue
-        seed = catalogue.rows([item_id])
-        restrictions = self._restrictions([request], [seed], catalogue.shelf(request))
+        seed, shelf = catalogue.rows([item_id]), catalogue.shelf_for_all(request)
         if seed:
-            items, scores = similar_to(self.scorer, seed[0], request.k, restrictions)
+            admitted = shelf.holds.copy() if shelf else np.ones(len(catalogue.items), bool)
+            admitted[seed] = False
+            items, scores = self._likeness.nearest(seed[0], request.k, admitted)
         else:
-            items, scores, _ = rank(self.scorer, Ragged.from_lists([[]]), request.k, restrictions)
+            nobody = Queries.of(Ragged.from_lists([[]]))
+            [items], [scores], _ = self.lists(
+                nobody, request.k, Restrictions.of_seen(nobody.histories, False, shelf)
+            )
         return SimilarAnswer(
-            items=self._described(request, items[0], score=scores[0].tolist()),
+            items=self._described(request, items, score=scores.tolist()),
             request_id=uuid4().hex,
             model_version=self.version,
             fallback=None if seed else "unknown_items",
@@ -126,7 +135,7 @@ class Recommender:
 
     def lists(
         self,
-        histories: Ragged,
+        queries: Queries,
         k: int,
         restrictions: Restrictions | None = None,
         situation: Situation = (),
@@ -134,13 +143,13 @@ class Recommender:
         """[requests, k] items (rows of the snapshot, or -1), scores, and chances by outcome."""
         if restrictions is None:
             shelf, seen = self.catalogue.shelf(Request()), self.scorer.policy.exclude_seen
-            restrictions = Restrictions.of_seen(histories, seen, shelf)
-        items, scores, logits = rank(self.scorer, histories, k, restrictions)
+            restrictions = Restrictions.of_seen(queries.histories, seen, shelf)
+        items, scores, logits = rank(self.scorer, queries, k, restrictions)
         rows, _ = found = np.nonzero(items >= 0)
-        counts = self.scorer.popularity(items[found])
+        counts = self.snapshot.activity.counts[items[found]]
         probabilities = np.zeros(logits.shape)
         probabilities[found] = self.bundle.calibrator.in_situation(
-            logits[found], histories.lengths[rows], counts, situation
+            logits[found], queries.histories.lengths[rows], counts, situation
         )
         return items, scores, probabilities
 
@@ -159,7 +168,7 @@ class Recommender:
 
     def history(self, user_id: str) -> list[str]:
         """The user's items in the snapshot, oldest first."""
-        return self.catalogue.values("item_id", np.array(self._stored_history(user_id), np.int64))
+        return self.catalogue.values("item_id", self._users.stored_items(user_id))
 
     def title(self, item_id: str) -> str | None:
         if not (rows := self.catalogue.rows([item_id])):
@@ -167,11 +176,7 @@ class Recommender:
         return self.catalogue.values("title", np.array(rows))[0]
 
     def _catalogue(self) -> Catalogue:
-        return Catalogue(self.snapshot.items, self.scorer.model.tree, self.amendments.unavailable)
-
-    def _stored_history(self, user_id: str | None) -> list[int]:
-        row = -1 if user_id is None else self._users.row(user_id)
-        return [] if row < 0 else self.snapshot.histories.row(row).tolist()
+        return Catalogue(self.snapshot.items, self.amendments.unavailable)
 
     def _restrictions(
         self, requests: Sequence[Filtered], barred: list[list[int]], shelf: Shelf | None
@@ -196,10 +201,15 @@ class Recommender:
         self, requests: list[Request], shelf: Shelf | None, situation: Situation
     ) -> list[Answer]:
         catalogue, outcomes = self.catalogue, self.bundle.calibrator.outcomes
-        histories = [self._stored_history(r.user_id) + catalogue.rows(r.history) for r in requests]
-        seen = [its * self.excludes_seen(r) for r, its in zip(requests, histories, strict=True)]
+        times = list(map(now_of, requests))
+        queries = self._users.queries(requests, times)
+        histories = queries.histories
+        seen: list[list[int]] = [
+            histories.row(n).tolist() if self.excludes_seen(r) else []
+            for n, r in enumerate(requests)
+        ]
         k, restrictions = max(r.k for r in requests), self._restrictions(requests, seen, shelf)
-        found = self.lists(Ragged.from_lists(histories), k, restrictions, situation)
+        found = self.lists(queries, k, restrictions, situation)
         return [
             Answer(
                 items=self._described(
@@ -211,12 +221,17 @@ class Recommender:
                 ),
                 request_id=uuid4().hex,
                 model_version=self.version,
-                fallback=None if history else _why_no_history(request),
-                unknown_items=catalogue.unknown(request.history, request.exclude, request.allow),
+                fallback=None if length else _why_no_history(request),
+                unknown_items=catalogue.unknown(
+                    request.history_ids, request.exclude, request.allow
+                ),
                 unknown_context=sorted(set(request.context or ()) - self.contexts),
+                unknown_attributes=self.snapshot.segments.unknown(request.user or {}),
+                unknown_events=self._users.unknown_events(request),
+                now=now / 1000,
             )
-            for request, history, items, scores, chances in zip(
-                requests, histories, *found, strict=True
+            for request, now, length, items, scores, chances in zip(
+                requests, times, histories.lengths, *found, strict=True
             )
         ]
 

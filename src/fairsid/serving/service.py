@@ -108,7 +108,7 @@ class Service:
     def info(self) -> dict[str, Any]:
         follower, recommender = self.follower, self.follower.recommender
         bundle, facts = recommender.bundle, recommender.bundle.facts
-        learnt = facts.data.newest_time if bundle.audited else facts.data.newest_training_time
+        learnt = facts.data.newest_time if facts.refitted else facts.data.newest_time_before_test
 
         def age(moment: int | None) -> int | None:
             has_times = bundle.audit["data"]["reading"]["has_times"]

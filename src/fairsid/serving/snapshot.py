@@ -1,18 +1,20 @@
 """A snapshot: what changes daily. Any bundle can be served with any snapshot."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from operator import add
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from fairsid.data.activity import Activity, Neighbours
+from fairsid.data.activity import AVERAGES, NEIGHBOURS, TOTALS, Activity, Neighbours
 from fairsid.data.dataset import Dataset
+from fairsid.data.histories import Histories, Queries
+from fairsid.data.segments import Segments
 from fairsid.ragged import Array, Ragged
 from fairsid.serving.manifest import seal, verify
 from fairsid.tensor_files import load_tensors, save_tensors
@@ -27,8 +29,10 @@ class Snapshot:
     vectors: ItemVectors
     activity: Activity
     user_ids: pa.Array
-    histories: Ragged  # For each user, rows of `items`, oldest first.
-    newest_time: int | None = None  # Of the log's last event.
+    histories: Histories  # For each user, rows of `items`, oldest first.
+    has_times: bool = False
+    event_types: list[str] = field(default_factory=list)
+    segments: Segments = field(default_factory=Segments)
 
     @classmethod
     def of(cls, dataset: Dataset, vectors: ItemVectors) -> Self:
@@ -40,52 +44,94 @@ class Snapshot:
             replace(dataset.final_activity, unknown=None),
             dataset.user_ids.take(users),
             dataset.events.histories(users),
-            int(dataset.events.time.max()),
+            dataset.facts.has_times,
+            dataset.facts.event_types,
+            dataset.segments,
         )
 
     @cached_property
     def item_ids(self) -> pa.Array:
         return self.items["item_id"].combine_chunks()
 
-    def with_users(self, kept: Array) -> Self:
-        """kept: [users] bool."""
-        return replace(self, user_ids=self.user_ids.filter(kept), histories=self.histories[kept])
+    @property
+    def newest_time(self) -> int | None:
+        """Of the log's last event."""
+        return self.activity.newest_time
+
+    def queries(self, now: int) -> Queries:
+        """Of every stored user."""
+        return Queries(
+            self.histories, np.full(len(self.user_ids), now), self.segments.of_users(self.user_ids)
+        )
+
+    def without_users(self, among: Callable[[pa.Array], Array]) -> Self:
+        """among: which of some ids are to go, with their histories and their attributes."""
+        kept, segments = ~among(self.user_ids), self.segments.only(~among(self.segments.user_ids))
+        users = self.user_ids.filter(kept)
+        return replace(self, user_ids=users, histories=self.histories[kept], segments=segments)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         pq.write_table(self.items, folder / "items.parquet")
         pq.write_table(pa.table({"user_id": self.user_ids}), folder / "users.parquet")
         self.vectors.save(folder / "vectors.safetensors")
-        neighbours = reduce(add, self.activity.neighbours)
-        arrays = {
-            "counts": self.activity.counts,
-            "recent_counts": self.activity.recent_counts,
-            "neighbour_items": neighbours.items.astype(np.int32, copy=False),
-            "neighbour_weights": neighbours.weights,
-            "neighbour_lengths": neighbours.lengths,
-            "history_items": self.histories.pairs()[1],
-            "history_lengths": self.histories.lengths,
-        }
-        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        save_tensors(folder / "events.safetensors", tensors, newest_time=self.newest_time)
-        seal(folder)
+        self.segments.save(folder)
+        activity = self.activity
+        arrays = {"timeline": activity.timeline, "eras": activity.eras, **activity.columns}
+        records: dict[str, Any] = {"favourites": activity.favourites, **activity.neighbours}
+        for name, record in (records | {"history": self.histories.compact()}).items():
+            arrays |= {f"{name}.{its.name}": getattr(record, its.name) for its in fields(record)}
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        facts = {"has_times": self.has_times, "event_types": self.event_types}
+        save_tensors(folder / "events.safetensors", tensors, newest_time=self.newest_time, **facts)
+        seal(folder, layout=3)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        verify(folder)
+        layout = verify(folder)
         tensors, facts = load_tensors(folder / "events.safetensors")
         arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
-        neighbours = Neighbours(
-            arrays["neighbour_items"], arrays["neighbour_weights"], arrays["neighbour_lengths"]
+        activity, histories = (_from_format_1 if layout == 1 else _parts)(
+            arrays, facts.get("newest_time")
         )
         return cls(
             read_table(folder / "items.parquet"),
             ItemVectors.load(folder / "vectors.safetensors"),
-            Activity(arrays["counts"], arrays["recent_counts"], (neighbours,)),
+            activity,
             read_table(folder / "users.parquet")["user_id"].combine_chunks(),
-            Ragged.from_lengths(arrays["history_items"], arrays["history_lengths"]),
-            facts.get("newest_time"),
+            histories,
+            facts.get("has_times", False),
+            facts.get("event_types", []),
+            Segments.load(folder),
         )
+
+
+def _parts(arrays: dict[str, Array], newest_time: int | None) -> tuple[Activity, Histories]:
+    def record(kind: Any, name: str) -> Any:
+        return kind(*(arrays[f"{name}.{its.name}"] for its in fields(kind)))
+
+    activity = Activity(
+        {name: arrays[name] for name in (*TOTALS, *AVERAGES)},
+        {name: record(Neighbours, name) for name in NEIGHBOURS},
+        record(Neighbours, "favourites"),
+        arrays["timeline"],
+        arrays["eras"],
+        newest_time,
+    )
+    return activity, record(Histories, "history")
+
+
+def _from_format_1(arrays: dict[str, Array], newest_time: int | None) -> tuple[Activity, Histories]:
+    """It has two counts, one kind of neighbours and no times. Those stand in for the rest."""
+    counts, recent = arrays["counts"], arrays["recent_counts"]
+    columns = dict.fromkeys(TOTALS, recent) | dict.fromkeys(("events", "users"), counts)
+    columns |= dict.fromkeys(("returners", *AVERAGES), np.full(len(counts), np.nan, "f"))
+    near = Neighbours(*(arrays[f"neighbour_{part}"] for part in ("items", "weights", "lengths")))
+    neighbours = dict.fromkeys(NEIGHBOURS, Neighbours.none(len(counts))) | {"near": near}
+    timeline, eras = np.zeros((len(counts), 1), np.uint8), np.zeros(0, np.int64)
+    histories = Ragged.from_lengths(arrays["history_items"], arrays["history_lengths"])
+    activity = Activity(columns, neighbours, Neighbours.none(0), timeline, eras, newest_time)
+    return activity, Histories.bare(histories)
 
 
 def served_columns(items: pa.Table) -> pa.Table:

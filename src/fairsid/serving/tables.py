@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from fairsid.model.ranking import Restrictions
+from fairsid.data.histories import Histories, Queries
 from fairsid.progress import track
-from fairsid.ragged import Ragged
+from fairsid.ranking.restrictions import Restrictions
 from fairsid.serving.messages import Answer, ListRequest, Request
+from fairsid.serving.users import now_of
 
 if TYPE_CHECKING:
     from fairsid.serving.recommender import Recommender
@@ -21,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def list_tables(
-    recommender: "Recommender", user_ids: pa.Array, histories: Ragged, request: ListRequest
+    recommender: "Recommender", user_ids: pa.Array, histories: Histories, request: ListRequest
 ) -> Iterator[pa.Table]:
     """request: the length, filters and context of every list."""
     catalogue, situation = recommender.catalogue, recommender.situation(request)
@@ -31,9 +32,13 @@ def list_tables(
         catalogue.shelf_for_all(request),
         min(USERS_PER_CHUNK, ROWS_PER_CHUNK // request.k),
     )
+    segments = recommender.snapshot.segments.of_users(user_ids)
+    queries = Queries(histories, np.full(len(user_ids), now_of(request)), segments)
     for start in track(range(0, max(1, len(user_ids)), size), "Recommending"):
-        chunk = histories[start : start + size]
-        restrictions = Restrictions.of_seen(chunk, recommender.excludes_seen(request), shelf)
+        chunk = queries[start : start + size]
+        restrictions = Restrictions.of_seen(
+            chunk.histories, recommender.excludes_seen(request), shelf
+        )
         items, scores, chances = recommender.lists(chunk, request.k, restrictions, situation)
         rows, places = found = np.nonzero(items >= 0)
         users, item_ids = user_ids.take(start + rows), catalogue.index.ids.take(items[found])

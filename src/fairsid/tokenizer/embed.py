@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fairsid.data.cooccurrence import Pairs
+from fairsid.data.cooccurrence import chosen_near
 from fairsid.data.dataset import Dataset, content_hash
 from fairsid.errors import InputError
 from fairsid.hardware import reproducible
@@ -36,7 +36,7 @@ def embed_items(
     items, trained = dataset.items, dataset.facts.trained_items
 
     def together() -> sparse.csr_array:
-        return Pairs.of(dataset.events.training)[0].matrix(len(items))
+        return chosen_near(dataset.first_events, len(items))
 
     if "vector" in items.column_names:
         vectors = ItemVectors.given(items["vector"])

@@ -9,6 +9,7 @@ from torch.nn.functional import normalize, silu
 from fairsid.tensor_files import TensorRecord
 
 ITEMS_PER_CHUNK = 2**14
+ORDERING_LEVELS = 4  # More would not fit in 64 bits.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class CodedItems(TensorRecord):
         for column, new in zip(columns, (other.vectors, other.codes, other.counts), strict=True):
             column[rows < 0] = new.to(column.device)
         return CodedItems(columns[0], columns[1], columns[2], self.origins)
+
+    def prefix_order(self) -> Tensor:
+        """[items] numbers that sort as the IDs do, so that close ones mean like items."""
+        codes = self.codes[:, :ORDERING_LEVELS]
+        powers = torch.arange(codes.shape[1], device=codes.device).flip(0)
+        return (codes * self.origins.shape[1] ** powers).sum(1)
 
     def first(self, count: int) -> "CodedItems":
         return CodedItems(

@@ -1,27 +1,22 @@
-"""After the model is frozen: the ranking head, the final order, and the probabilities."""
+"""After the ranker is fitted: the final order, the correction, and the probabilities."""
 
 import logging
-from functools import partial
 
 from pydantic import Field
 
 from fairsid.audit.metrics import K, ndcg
 from fairsid.calibration.calibrator import Calibrator
-from fairsid.calibration.examples import NEXT_BASKET, held_out_logits, shown
+from fairsid.calibration.examples import MAX_REQUESTS, NEXT_BASKET, Evidence, held_out_logits, shown
 from fairsid.calibration.fitting import shortage
 from fairsid.calibration.overlap import MIN_OVERLAP, position_overlap
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
 from fairsid.errors import InputError
-from fairsid.model.network import GenerativeModel
-from fairsid.model.policy import Policy
-from fairsid.model.ranking_head import RankingHead
-from fairsid.model.replay import replay
+from fairsid.ranking.policy import Policy
+from fairsid.ranking.replay import Replay
+from fairsid.ranking.scorer import Scorer
 from fairsid.settings import Settings
 from fairsid.training.debias import DebiasSettings, make_fair
-from fairsid.training.ranking_head import fit_ranking_head, two_heads
-from fairsid.training.tuning import MAX_REQUESTS, Tuning
-from fairsid.training.unseen import BARRED, with_bonus
 
 DEPTH = 30  # With no impressions, the length of the lists that the layer is fitted on.
 
@@ -36,37 +31,34 @@ class CalibrateSettings(Settings):
         0.01,
         gt=0,
         le=1,
-        description="With impressions: the inference head's share of the ranking head's loss.",
+        description="With impressions: the inference head's share of the ranker's loss on them.",
     )
 
 
+def choose_policy(scorer: Scorer, dataset: Dataset, debias: DebiasSettings) -> Policy:
+    """scorer: with the generator as of validation's start."""
+    if dataset.impressions is not None and _reordering_wins(scorer, dataset):
+        scorer = scorer.under(scorer.policy.model_copy(update={"reorder": True}))
+    requests = dataset.requests(Part.TUNE).sample(MAX_REQUESTS * (debias.strength is None))
+    return make_fair(Replay(scorer, dataset, requests, K), dataset, debias)
+
+
 def calibrate(
-    model: GenerativeModel,
-    policy: Policy,
-    tuning: Tuning,
-    settings: CalibrateSettings,
-    debias: DebiasSettings,
-) -> tuple[Policy, RankingHead | None, Calibrator]:
-    dataset, head, outcomes = tuning.dataset, None, None
-    if dataset.impressions is None and settings.alpha != CalibrateSettings().alpha:
-        raise InputError("calibrate.alpha has no effect with no impressions. Reset it.")
-    if dataset.impressions is not None:
-        outcomes = _learnable_outcomes(dataset)
-        scorer = tuning.scorer(model, policy)
-        head = fit_ranking_head(scorer, dataset, outcomes, two_heads(settings.alpha))
-        if _reordering_wins(model, with_bonus(policy.at(0), BARRED), head, tuning):
-            reordered = policy.model_copy(update={"reorder": True})
-            lists_of = partial(tuning.lists, model, head=head)
-            policy = make_fair(reordered, lists_of, tuning, debias)
-    examples, logits = held_out_logits(tuning.scorer(model, policy, head), dataset, Part.FIT, DEPTH)
-    labels = {name: examples.labels[name] for name in outcomes or examples.labels}
-    if head is None and (problem := shortage(labels[NEXT_BASKET])):
+    scorer: Scorer, dataset: Dataset, outcomes: list[str], settings: CalibrateSettings
+) -> tuple[Calibrator, Evidence]:
+    """On the half of validation that the ranker has not learnt from."""
+    examples, logits = held_out_logits(scorer, dataset, Part.FIT, DEPTH)
+    labels = {name: examples.labels[name] for name in outcomes}
+    if NEXT_BASKET in labels and (problem := shortage(labels[NEXT_BASKET])):
         logger.warning("Treat the probabilities as guesses: in validation lists, %s.", problem)
-    return policy, head, Calibrator.fit(logits, examples.contexts, labels, settings.shrinkage)
+    calibrator = Calibrator.fit(logits, examples.contexts, labels, settings.shrinkage)
+    return calibrator, Evidence.of(examples, logits, outcomes)
 
 
-def _learnable_outcomes(dataset: Dataset) -> list[str]:
+def learnable_outcomes(dataset: Dataset) -> list[str]:
     """Those with enough cases in both halves of validation. The first, the click, has to be."""
+    if dataset.impressions is None:
+        return [NEXT_BASKET]
     halves, learnable = [shown(dataset, part).labels for part in (Part.TUNE, Part.FIT)], []
     for name in dataset.facts.outcomes:
         problem = shortage(halves[0][name]) or shortage(halves[1][name])
@@ -82,21 +74,25 @@ def _learnable_outcomes(dataset: Dataset) -> list[str]:
     return learnable
 
 
-def _reordering_wins(
-    model: GenerativeModel, policy: Policy, head: RankingHead, tuning: Tuning
-) -> bool:
+def can_calibrate(dataset: Dataset, outcomes: list[str]) -> bool:
+    """Whether both halves of validation hold something of each outcome."""
+    parts = Part.TUNE, Part.FIT
+    if not all(len(dataset.requests(part)) for part in parts):
+        return False
+    halves = () if dataset.impressions is None else (shown(dataset, part) for part in parts)
+    return not any(shortage(half.labels[name]) for half in halves for name in outcomes)
+
+
+def _reordering_wins(scorer: Scorer, dataset: Dataset) -> bool:
     """On the half of validation that neither order was fitted on."""
-    dataset = tuning.dataset
     if position_overlap(dataset) < MIN_OVERLAP:
         logger.warning("Items were hardly seen at different positions, so clicks reorder nothing.")
         return False
     requests = dataset.requests(Part.FIT).sample(MAX_REQUESTS)
-    policies = policy, policy.model_copy(update={"reorder": True})
+    scored = Replay(scorer, dataset, requests, K)
+    policies = (scorer.policy.model_copy(update={"reorder": its}) for its in (False, True))
     plain, reordered = (
-        ndcg(
-            replay(tuning.scorer(model, its, head), dataset, requests, K).items, requests.targets
-        ).mean()
-        for its in policies
+        ndcg(scored.lists(K, its).items, requests.targets).mean() for its in policies
     )
-    logger.info("Validation NDCG@10: %.4f, and %.4f in the ranking head's order.", plain, reordered)
+    logger.info("Validation NDCG@10: %.4f, and %.4f in the order of clicks.", plain, reordered)
     return bool(reordered > plain)

@@ -1,22 +1,21 @@
 """Pick the strength of the frequency correction on validation requests."""
 
 import logging
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from fairsid.audit.metrics import group_unfairness, ndcg
+from fairsid.audit.metrics import K, group_unfairness, ndcg
 from fairsid.data.activity import popularity_groups
+from fairsid.data.dataset import Dataset
 from fairsid.model.frequency import Correction, Frequencies, Schedule
-from fairsid.model.policy import Policy, Trial
 from fairsid.progress import track
 from fairsid.ragged import Array
+from fairsid.ranking.policy import Policy, Trial
+from fairsid.ranking.replay import Replay
 from fairsid.settings import Settings
-from fairsid.training.tuning import Tuning
-from fairsid.training.unseen import BARRED, pick_bonus, with_bonus
 
 STRENGTHS = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1)
 # With fewer hits than this, a loss that no request happened to show could still be large.
@@ -28,9 +27,6 @@ logger = logging.getLogger(__name__)
 class DebiasSettings(Settings):
     budget: float = Field(
         0.02, ge=0, le=1, description="Share of validation NDCG@10 to trade for fairer exposure."
-    )
-    new_item_budget: float = Field(
-        0.04, ge=0, le=1, description="Share to trade for showing items that have no event yet."
     )
     strength: float | None = Field(
         None, ge=0, description="A fixed strength, 0 for none. null: the fairest within the budget."
@@ -55,42 +51,32 @@ class DebiasSettings(Settings):
         )
 
 
-def make_fair(
-    policy: Policy, lists_of: Callable[[Policy], Array], tuning: Tuning, settings: DebiasSettings
-) -> Policy:
-    """Choose the correction, then the bonus for new items, each within its own budget."""
-    policy = policy.model_copy(update={"correction": settings.correction("decode")})
-    if settings.strength is None:
-        kinds = [settings.frequencies] if settings.frequencies else ["item", "recent"]
-        corrections = (policy.correction.model_copy(update={"frequencies": k}) for k in kinds)
-        starts = (
-            with_bonus(policy, BARRED).model_copy(update={"correction": c}) for c in corrections
-        )
-        picks = [pick_strength(start, lists_of, tuning, settings.budget) for start in starts]
-        policy = min(picks, key=lambda pick: _fairest(pick.trials).dgu)
-        plain, best = policy.trials[0], _fairest(policy.trials)
-        logger.info(
-            "Debiasing strength %.2f (%s): validation NDCG@10 %.4f to %.4f, DGU %.3f to %.3f.",
-            *(
-                best.strength,
-                policy.correction.frequencies,
-                plain.ndcg,
-                best.ndcg,
-                plain.dgu,
-                best.dgu,
-            ),
-        )
-    return pick_bonus(policy, lists_of, tuning, settings.new_item_budget)
+def make_fair(validation: Replay, dataset: Dataset, settings: DebiasSettings) -> Policy:
+    """The scorer's policy, with the correction that the settings fix or the budget allows."""
+    policy = validation.scorer.policy.model_copy(
+        update={"correction": settings.correction("decode")}
+    )
+    if settings.strength is not None:
+        return policy
+    kinds = [settings.frequencies] if settings.frequencies else ["item", "recent"]
+    corrections = (policy.correction.model_copy(update={"frequencies": kind}) for kind in kinds)
+    starts = (policy.model_copy(update={"correction": its}) for its in corrections)
+    picks = [pick_strength(start, validation, dataset, settings.budget) for start in starts]
+    policy = min(picks, key=lambda pick: _fairest(pick.trials).dgu)
+    plain, best = policy.trials[0], _fairest(policy.trials)
+    logger.info(
+        "Debiasing strength %.2f (%s): validation NDCG@10 %.4f to %.4f, DGU %.3f to %.3f.",
+        *(best.strength, policy.correction.frequencies, plain.ndcg, best.ndcg, plain.dgu, best.dgu),
+    )
+    return policy
 
 
-def pick_strength(
-    policy: Policy, lists_of: Callable[[Policy], Array], tuning: Tuning, budget: float
-) -> Policy:
+def pick_strength(policy: Policy, validation: Replay, dataset: Dataset, budget: float) -> Policy:
     """The lowest DGU whose cost in NDCG, plus half its standard error, is within the budget.
 
     So thin data gives a weak correction. One that turns against best sellers is never chosen.
     """
-    requests, dataset = tuning.requests, tuning.dataset
+    requests = validation.requests
     groups = popularity_groups(dataset.item_counts())
     # Best sellers by all that is known, since an item may have become one after training.
     *_, (_, latest) = dataset.periods(requests.time)
@@ -101,7 +87,7 @@ def pick_strength(
 
     def measure(strength: float) -> tuple[Array, float, float]:
         """Each user's NDCG, DGU, and how far best sellers are still favoured."""
-        lists = lists_of(policy.at(strength))
+        lists = validation.lists(K, policy.at(strength)).items
         gaps, now = (group_unfairness(lists, requests.histories, its) for its in (groups, current))
         return np.bincount(user, ndcg(lists, requests.targets)), np.ptp(gaps), now[0]
 

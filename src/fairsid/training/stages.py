@@ -3,8 +3,10 @@
 An item that could never be a right answer would otherwise only ever be learnt as a wrong one.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
+import torch
 from pydantic import Field
 
 from fairsid.data.events import Events
@@ -15,7 +17,7 @@ from fairsid.tokenizer.tokenizer import CodedItems
 from fairsid.training.adapters import add_adapters, merge_adapters
 from fairsid.training.loop import TrainSettings, fit
 from fairsid.training.losses import TreeRegularizer
-from fairsid.training.tuning import Tuning
+from fairsid.training.stopping import Stopping
 
 
 class FinetuneSettings(Settings):
@@ -26,29 +28,43 @@ class FinetuneSettings(Settings):
     tree_weight: float = Field(0.2, ge=0, description="Weight of CRAB's tree regularizer.")
 
 
+class TrainedPart:
+    """The items of a catalogue that have events, numbered anew."""
+
+    def __init__(self, catalogue: CodedItems) -> None:
+        self.catalogue, self.chosen = catalogue, catalogue.counts.nonzero()[:, 0]
+        self.items = catalogue.with_rows(self.chosen, catalogue.first(0))
+        self.place = torch.where(catalogue.counts > 0, (catalogue.counts > 0).cumsum(0) - 1, -1)
+
+    def events(self, events: Events) -> Events:
+        return replace(events, item=self.place.cpu().numpy()[events.item])
+
+    def whole(self, model: GenerativeModel) -> GenerativeModel:
+        return model.for_items(self.catalogue, self.place)
+
+
 def train(
     model: GenerativeModel,
-    items: CodedItems,
+    part: TrainedPart,
     events: Events,
-    tuning: Tuning,
+    stopping: Stopping | None,
     settings: TrainSettings,
     correction: Correction | None = None,
     checkpoint: Path | None = None,
 ) -> GenerativeModel:
-    """Stage one. model: new or warm, for those of `items` that have training events."""
-    quality = tuning.judge(items, correction)
-    if not (rank := model.settings.backbone and model.settings.lora_rank):
-        return fit(model, events, settings, quality, None, correction, checkpoint).for_items(items)
-    model.backbone.network.requires_grad_(False)
-    add_adapters(model, rank, 2 * rank)
-    tuned = fit(model, events, settings, quality, None, correction, checkpoint)
-    return merge_adapters(tuned).for_items(items)
+    """Stage one. model: new or warm, for `part.items`."""
+    quality = stopping.judge(part.whole, correction) if stopping else None
+    if rank := model.settings.backbone and model.settings.lora_rank:
+        model.backbone.network.requires_grad_(False)
+        add_adapters(model, rank, 2 * rank)
+    tuned = fit(model, part.events(events), settings, quality, None, correction, checkpoint)
+    return part.whole(merge_adapters(tuned) if rank else tuned)
 
 
 def finetune(
     trained: GenerativeModel,
     items: CodedItems,
-    tuning: Tuning,
+    stopping: Stopping,
     first_stage: TrainSettings,
     settings: FinetuneSettings,
     correction: Correction,
@@ -57,8 +73,8 @@ def finetune(
     """Stage two: token embeddings, the ID head and LoRA adapters, on the rebalanced IDs."""
     if not settings.max_epochs:
         return trained.for_items(items)
-    dataset = tuning.dataset
-    model = trained.for_items(items.first(dataset.facts.trained_items))
+    part = TrainedPart(items)
+    model = trained.for_items(part.items, part.chosen)
     model.with_own_backbone().requires_grad_(False)
     model.token_embeddings.requires_grad_()
     model.head.requires_grad_()
@@ -67,11 +83,11 @@ def finetune(
     changes = settings.model_dump(include={"max_epochs", "learning_rate"})
     tuned = fit(
         model,
-        dataset.events.training,
+        part.events(stopping.dataset.first_events),
         first_stage.model_copy(update=changes | {"weight_decay": 0}),
-        tuning.judge(items, correction),
+        stopping.judge(part.whole, correction),
         lambda: settings.tree_weight * regularizer(model.token_embeddings),
         correction,
         checkpoint,
     )
-    return merge_adapters(tuned).for_items(items)
+    return part.whole(merge_adapters(tuned))

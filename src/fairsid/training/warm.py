@@ -29,11 +29,12 @@ class RetrainSettings(Settings):
     warm_start: bool = Field(
         True, description="When the inputs change, go on from the champion and keep its IDs."
     )
-    max_epochs: int = Field(1, ge=1, description="A warm run stops here at the latest.")
+    max_epochs: int = Field(1, ge=1, description="The generator's epochs in a warm run.")
     last_pass_epochs: int = Field(
         1,
         ge=0,
-        description="After the audit, epochs over the held-out events. 0: serve as audited.",
+        description="The generator's epochs over each window, last over the test window. 0: one "
+        "over the others, and serve as audited.",
     )
 
     def of(self, first_stage: TrainSettings) -> TrainSettings:
@@ -41,10 +42,19 @@ class RetrainSettings(Settings):
         changes = {"max_epochs": self.max_epochs, "learning_rate": first_stage.learning_rate / 2}
         return first_stage.model_copy(update=changes)
 
+    def over_a_window(self, first_stage: TrainSettings) -> TrainSettings:
+        return first_stage.model_copy(update={"max_epochs": max(1, self.last_pass_epochs)})
+
 
 class Parent(NamedTuple):
     version: int
-    bundle: Bundle  # With the audited weights, which saw nothing held out.
+    bundle: Bundle  # With the audited ranker, and the generator as of its validation's start.
+
+    @property
+    def first_new_time(self) -> int:
+        """Its ranker has learnt from no request at or after this."""
+        facts = self.bundle.facts.data
+        return facts.window_starts[-1] if facts.window_starts else (facts.newest_time or 0) + 1
 
 
 def new_and_some_old(parent: Bundle, dataset: Dataset) -> Events:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from fairsid.data.reading.columns import (
+    RECBOLE_TYPE,
     find_column,
     fold,
     matching,
@@ -28,6 +29,13 @@ _NOT_DESCRIPTIVE = (
 _LONG_TEXT = (
     ".*(description|desc|overview|summary|synopsis|abstract|text|body|content|details|features)"
 )
+_PRICE = "(unit|list|sale|retail|regular|item|product)?(price|cost)(usd|eur|gbp|amount)?"
+# Sales and ratings as of the export are hindsight, and the rest group nothing.
+_NO_CATEGORY = (
+    ".*(price|cost|stock|qty|quantity|count|total|sales|sold|views|rank|rating|score|date"
+)
+_NO_CATEGORY += "|time|edat|url|link|image|available|status)|(n|num)(reviews|ratings)|unnamed\\d*"
+MAX_CATEGORIES, MIN_FILLED, MIN_ITEMS_PER_VALUE = 4, 0.2, 3
 
 
 @dataclass
@@ -38,6 +46,9 @@ class Catalogue:
     title: str | None = None
     descriptive: list[str] = field(default_factory=list)
     vector_size: int | None = None
+    categories: list[str] = field(default_factory=list)
+    price: str | None = None
+    used: set[str] = field(default_factory=set)  # The columns that a model learns from.
 
     def sql(self, column: str | None) -> str:
         return "NULL::VARCHAR" if column is None else f"a{self.columns.index(column)}"
@@ -91,7 +102,38 @@ def read_catalogue(table: Table) -> Catalogue:
     for reason, count in dropped.items():
         reading.drop("items", reason, count)
     reading.rows("DROP TABLE raw")
+    _choose_attributes(table, catalogue)
+    catalogue.used |= {*vector_columns, *catalogue.categories, *filter(None, [catalogue.price])}
     return catalogue
+
+
+def served_name(column: str) -> str:
+    """What a catalogue column is called in `Inputs.items`, whose own names it must not take."""
+    name = re.sub(RECBOLE_TYPE, "", column)
+    return name + "_" * (name in ("item_id", "title", "text", "vector"))
+
+
+def _choose_attributes(table: Table, catalogue: Catalogue) -> None:
+    reading, columns = table.reading, [c for c in catalogue.columns if c != catalogue.title]
+    rows, filled = reading.value("SELECT count(*) FROM items"), {}
+    for name in columns:
+        cell = catalogue.sql(name)
+        [(count, values, has_words, has_fractions)] = reading.rows(
+            f"SELECT count({cell}), count(DISTINCT {cell}), "
+            rf"bool_or(regexp_matches({cell}, '\pL')), "
+            f"bool_or(number({cell}) % 1 > 0) FROM items"
+        )
+        if has_words and name in catalogue.descriptive and not catalogue.vector_size:
+            catalogue.used.add(name)
+        groups = count >= max(MIN_FILLED * rows, MIN_ITEMS_PER_VALUE * values) and values > 1
+        if groups and (has_words or not has_fractions) and not matching([name], _NO_CATEGORY):
+            filled[name] = count
+    chosen = sorted(filled, key=lambda name: -filled[name])[:MAX_CATEGORIES]
+    if named := reading.settings.attribute_columns if reading.strict else []:
+        found = (named_column(table, "attribute_columns", n) for n in named if n != NO_COLUMN)
+        chosen = columns = [name for name in dict.fromkeys(found) if name in columns]
+    catalogue.price = min(matching(columns, _PRICE), key=len, default=None)
+    catalogue.categories = sorted(set(chosen) - {catalogue.price})
 
 
 def check_coverage(table: Table) -> None:

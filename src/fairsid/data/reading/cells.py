@@ -43,6 +43,10 @@ def prose(cell: str | None) -> str:
     return text if _LETTER.search(text) else ""
 
 
+def is_missing(cell: str | None) -> bool:
+    return not cell or bool(_MISSING.fullmatch(cell))
+
+
 def typed(cells: list[str | None]) -> list[float | None] | list[bool | None] | None:
     """The column as numbers or as booleans, if every value is one."""
     values = {cell for cell in set(cells) if cell and not _MISSING.fullmatch(cell)}

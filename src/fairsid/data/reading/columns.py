@@ -28,6 +28,7 @@ _HEADER_ROLES = {
     "events": (USER, SESSION, ITEM, TIME),
     "impressions": (USER, SESSION, ITEM, TIME, POSITION),
     "items": (CATALOGUE_ID, TITLE),
+    "users": (USER,),
     "recommendations": (REQUEST, USER, ITEM),
 }
 

@@ -1,5 +1,6 @@
 """The event log: which of its rows are events."""
 
+from fairsid.data.event_types import MAX_TYPES, strength, type_name
 from fairsid.data.reading import roles
 from fairsid.data.reading.columns import find_column, need_column
 from fairsid.data.reading.descriptions import item_columns, usual_descriptions
@@ -10,7 +11,6 @@ from fairsid.data.reading.rules import Rule
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
-_COUNTED_TYPES = 100
 _MINUS = r"^[-\x{2212}(] ?\d|\d-$"
 _NOT_INTEREST = (
     "(item|order|purchase|product|cart|basket|wishlist)?"
@@ -42,10 +42,21 @@ def read_events(table: Table, describe_items: bool) -> tuple[bool, Table | None]
         reading.note("events", "There is no time column, so the order of the rows is used.")
     if "type" in layout.fields:
         _note_types(reading)
-    drop_duplicates(reading, "events", "user_id, item_id, time")
+    drop_duplicates(reading, "events", "user_id, item_id, time", _strongest_first(reading, layout))
     tally(table, "events")
     about = usual_descriptions(table, described) if described else None
     return has_times, about
+
+
+def _strongest_first(reading: Reading, layout: Layout) -> str:
+    """A view and a purchase at one moment are a purchase. The file's order decides nothing."""
+    order = []
+    if reading.event_types:
+        names = sorted(map(type_name, reading.event_types), key=lambda its: (-strength(its), its))
+        order.append(f"list_position({literals(names)}, word(type))")
+    if "quantity" in layout.fields:
+        order.append("number(quantity) DESC")
+    return ", ".join([*order, "rowid"])
 
 
 def _choose_types(table: Table, layout: Layout) -> None:
@@ -72,7 +83,7 @@ def _note_types(reading: Reading) -> None:
     reading.event_types = dict(
         reading.rows(
             f"SELECT first(type ORDER BY n DESC, type DESC), sum(n) FROM ({spellings}) "
-            f"GROUP BY word(type) ORDER BY 2 DESC, 1 LIMIT {_COUNTED_TYPES}"
+            f"GROUP BY word(type) ORDER BY 2 DESC, 1 LIMIT {MAX_TYPES}"
         )
     )
     if reading.event_types:

@@ -29,7 +29,7 @@ def is_placeholder(column: str) -> str:
 def drop_non_data(table: Table, raw: str, id_columns: dict[str, str]) -> None:
     """Delete a row of totals at the end, and the headers of files that were joined.
 
-    id_columns: the user's name for each id column of the table `raw`; item_id among them.
+    id_columns: the user's name for each id column of the table `raw`.
     """
     reading = table.reading
     ids = ", ".join(id_columns)

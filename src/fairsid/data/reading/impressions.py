@@ -58,11 +58,6 @@ def read_impressions(table: Table) -> Impressions:
     drop_duplicates(reading, table.kind, "group_id, user_id, item_id, position", f"{best} rowid")
     tally(table, table.kind)
     reading.columns[table.kind] |= outcomes | contexts
-    if unused := [c for c in table.columns if c and c not in reading.columns[table.kind].values()]:
-        reading.note(
-            table.kind,
-            f"Not used: {quoted(unused)}. See data.outcome_columns and data.context_columns.",
-        )
     return Impressions(list(outcomes), list(contexts), has_times)
 
 

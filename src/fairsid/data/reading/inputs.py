@@ -1,6 +1,6 @@
 """The one way in: files or data frames to clean tables, and an account of how they were read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from fairsid.data.reading.catalogue import Catalogue, check_coverage, read_catalogue
@@ -13,6 +13,8 @@ from fairsid.data.reading.sources import Source as Source
 from fairsid.data.reading.sources import open_table
 from fairsid.data.reading.summary import ReadingSummary
 from fairsid.data.reading.unused import refuse_unused_settings
+from fairsid.data.reading.users import read_users
+from fairsid.data.segments import Segments
 from fairsid.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 class Inputs:
     """Ids are strings. Times are int64 milliseconds since 1970 in UTC, or else ranks.
 
-    events: user_id, item_id, time. Sorted by time, ties in file order.
+    events: user_id, item_id, time, then any quantity and type. Sorted by time, ties in file order.
     items: item_id, title, text, the user's `vector` if any, then the catalogue's other columns.
         One row for each item of the catalogue or of either log.
     impressions: request_id, user_id, item_id, position (from 1), time, then an int8 column for
@@ -36,6 +38,7 @@ class Inputs:
     impressions: "pa.Table | None"
     summary: ReadingSummary
     listed_ids: "pa.ChunkedArray"
+    users: Segments = field(default_factory=Segments)
 
 
 def read_inputs(
@@ -43,11 +46,12 @@ def read_inputs(
     items: "Source | None",
     impressions: "Source | None",
     settings: DataSettings,
+    users: "Source | None" = None,
 ) -> Inputs:
     from fairsid.data.reading.tables import events_table, impressions_table, items_table
 
     with start_reading(settings) as reading:
-        summary, catalogue, shown = _read(reading, events, items, impressions)
+        summary, catalogue, shown, segments = _read(reading, events, items, impressions, users)
         return Inputs(
             events_table(reading),
             items_table(reading, catalogue, shown is not None),
@@ -56,6 +60,7 @@ def read_inputs(
             reading.db.sql(f"FROM items WHERE {items is not None}")
             .select("item_id")
             .to_arrow_table()[0],
+            segments,
         )
 
 
@@ -64,20 +69,21 @@ def summarize_inputs(
     items: "Source | None",
     impressions: "Source | None",
     settings: DataSettings,
+    users: "Source | None" = None,
 ) -> ReadingSummary:
     """The summary of `read_inputs`, without the cost of sorting and copying the tables."""
     with start_reading(settings) as reading:
-        return _read(reading, events, items, impressions)[0]
+        return _read(reading, events, items, impressions, users)[0]
 
 
-def read_histories(source: "Source", settings: DataSettings) -> "pa.Table":
-    """The events of a further file, read with those of a workspace's settings that it can use."""
+def read_histories(source: "Source", settings: DataSettings) -> tuple["pa.Table", bool]:
+    """A further file's events, and whether it has times. It uses the settings that fit it."""
     from fairsid.data.reading.tables import events_table
 
     with start_reading(settings) as reading:
         reading.strict = False
-        read_events(open_table(reading, "events", source), describe_items=False)
-        return events_table(reading)
+        has_times, _ = read_events(open_table(reading, "events", source), describe_items=False)
+        return events_table(reading), has_times
 
 
 def read_items(source: "Source", id_column: str | None, settings: DataSettings) -> "pa.Table":
@@ -93,8 +99,12 @@ def read_items(source: "Source", id_column: str | None, settings: DataSettings) 
 
 
 def _read(
-    reading: Reading, events: "Source | None", items: "Source | None", impressions: "Source | None"
-) -> tuple[ReadingSummary, Catalogue, Impressions | None]:
+    reading: Reading,
+    events: "Source | None",
+    items: "Source | None",
+    impressions: "Source | None",
+    users: "Source | None",
+) -> tuple[ReadingSummary, Catalogue, Impressions | None, Segments]:
     if events is None and impressions is None:
         raise InputError("There is nothing to read. Give an event log, or impressions.")
     shown = listing = None
@@ -121,5 +131,6 @@ def _read(
     else:
         catalogue = read_catalogue(listing)
         check_coverage(listing)
+    segments = Segments() if users is None else read_users(open_table(reading, "users", users))
     refuse_unused_settings(reading)
-    return summarize(reading, has_times, catalogue, shown), catalogue, shown
+    return summarize(reading, has_times, catalogue, shown, segments), catalogue, shown, segments

@@ -1,15 +1,20 @@
 """The summary of a reading, taken from its tables."""
 
-from fairsid.data.reading.catalogue import Catalogue
+from fairsid.data.reading.catalogue import Catalogue, served_name
 from fairsid.data.reading.cells import clean
 from fairsid.data.reading.impressions import Impressions
 from fairsid.data.reading.reading import Reading
 from fairsid.data.reading.summary import ReadingSummary, SampleEvent, TopItem
 from fairsid.data.reading.times import iso
+from fairsid.data.segments import Segments
 
 
 def summarize(
-    reading: Reading, has_times: bool, catalogue: Catalogue, shown: Impressions | None
+    reading: Reading,
+    has_times: bool,
+    catalogue: Catalogue,
+    shown: Impressions | None,
+    users: Segments,
 ) -> ReadingSummary:
     [(count, first, last)] = reading.rows("SELECT count(*), min(time), max(time) FROM events")
     sample = reading.rows("SELECT user_id, item_id, time FROM events ORDER BY time, rowid LIMIT 5")
@@ -32,10 +37,27 @@ def summarize(
         robots=reading.robots,
         event_types=reading.event_types,
         catalogue_items=reading.value("SELECT count(*) FROM items"),
+        categories=list(map(served_name, catalogue.categories)),
+        price=catalogue.price and served_name(catalogue.price),
+        described_users=len(users.user_ids),
         impressions=reading.value("SELECT count(*) FROM impressions") if shown else 0,
         outcomes=shown.outcomes if shown else [],
         contexts=shown.contexts if shown else [],
         columns=reading.columns,
+        unused=_unused(reading, catalogue),
         dropped=reading.dropped,
         notes=reading.notes,
     )
+
+
+def _unused(reading: Reading, catalogue: Catalogue) -> dict[str, list[str]]:
+    used = {kind: set(mapping.values()) for kind, mapping in reading.columns.items()}
+    # With no catalogue file, the log's own columns describe the items.
+    used.setdefault("items" if "items" in reading.tables else "events", set()).update(
+        catalogue.used
+    )
+    unused = {
+        kind: [name for name in names if name and name not in used.get(kind, ())]
+        for kind, names in reading.tables.items()
+    }
+    return {kind: names for kind, names in unused.items() if names}

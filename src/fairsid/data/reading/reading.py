@@ -42,6 +42,7 @@ class Reading:
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
     event_types: dict[str, int] = field(default_factory=dict)
+    tables: dict[str, list[str]] = field(default_factory=dict)  # The columns of each.
     robots: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     time_format_users: set[str] = field(default_factory=set)  # The logs that it fits.

@@ -12,6 +12,7 @@ from fairsid.data.reading.log import id_columns
 from fairsid.data.reading.reading import start_reading
 from fairsid.data.reading.settings import DataSettings
 from fairsid.data.reading.sources import open_table
+from fairsid.data.reading.users import id_column
 from fairsid.ragged import Array
 
 
@@ -21,14 +22,17 @@ def copy_without(
     """The number of rows left out. If that is 0, nothing is written."""
     with start_reading(settings) as reading:
         table = open_table(reading, kind, source)
-        names = id_columns(
-            table, find_column(table, roles.ORDER if kind == "events" else roles.REQUEST)
+        group = roles.ORDER if kind == "events" else roles.REQUEST
+        names: dict[str, str | None] = (
+            {"user_id": id_column(table)}
+            if kind == "users"
+            else id_columns(table, find_column(table, group))
         )
         columns = table.load_as_text("log")
         user, *visits = (
             table.raw(name)
             for role in ("user_id", "session_id", "group_id")
-            if (name := names[role])
+            if (name := names.get(role))
         )
         # Every id that reading may make of the row.
         ids = [user, rf"regexp_replace({user}, '^(-?\d+)[.,]0$', '\1')"]

@@ -37,6 +37,7 @@ class DataSettings(Settings):
     events: Text = Field(None, description="The event log.")
     items: Text = Field(None, description="The item catalogue.")
     impressions: Text = Field(None, description="What was shown, where, and what came of it.")
+    users: Text = Field(None, description="Users' attributes, such as country or age.")
 
     user_column: Text = _column("user ids")
     item_column: Text = _column("item ids in the logs")
@@ -54,6 +55,9 @@ class DataSettings(Settings):
     vector_column: Text = _column("your own item vectors")
     text_columns: Texts = Field(
         [], description="Catalogue columns that follow the title in an item's text; empty for all."
+    )
+    attribute_columns: Texts = Field(
+        [], description="Catalogue columns that are categories or the price; empty to find them."
     )
     outcome_columns: Texts = Field(
         [], description="0/1 columns of the impressions besides the click; empty for usual names."

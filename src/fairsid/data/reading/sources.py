@@ -28,12 +28,18 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def open_table(reading: Reading, kind: str, source: Source) -> Table:
+    table = _open(reading, kind, source)
+    reading.tables[kind] = table.columns
+    return table
+
+
+def _open(reading: Reading, kind: str, source: Source) -> Table:
     if not isinstance(source, str | os.PathLike):
         return _open_frame(reading, kind, source)
     path = Path(source)
     try:
         if files_matching(path):
-            return join_parts(reading, kind, path, open_table)
+            return join_parts(reading, kind, path, _open)
         if path.is_dir():
             return _open_parquet(reading, kind, path.resolve().name, _parquet_parts(path))
         if not path.is_file():

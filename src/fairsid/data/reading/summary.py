@@ -29,9 +29,13 @@ class ReadingSummary(BaseModel):
     top_items: list[TopItem] = []
     event_types: dict[str, int] = {}  # The commonest of those that count, with their events.
     catalogue_items: int = 0
+    categories: list[str] = []  # The catalogue's columns that are features.
+    price: str | None = None
+    described_users: int = 0
     impressions: int = 0
     outcomes: list[str] = []
     contexts: list[str] = []
     columns: dict[str, dict[str, str]] = {}  # Table, then role, then the user's column.
+    unused: dict[str, list[str]] = {}  # By table, the columns that no model learns from.
     dropped: dict[str, int] = {}  # Reasons outside the event log start with their table's name.
     notes: list[str] = []

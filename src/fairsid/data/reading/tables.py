@@ -3,16 +3,34 @@
 import re
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fairsid.data.reading.catalogue import Catalogue
+from fairsid.data.event_types import type_name
+from fairsid.data.reading.catalogue import Catalogue, served_name
 from fairsid.data.reading.cells import clean, prose, typed
-from fairsid.data.reading.columns import RECBOLE_TYPE
 from fairsid.data.reading.impressions import Impressions
 from fairsid.data.reading.reading import Reading
 
 
 def events_table(reading: Reading) -> pa.Table:
-    return _in_time_order(reading, "events", ["user_id", "item_id", "time"])
+    columns, found = ["user_id", "item_id", "time"], reading.columns.get("events", {})
+    if "quantity" in found:
+        amount = "number(quantity)"
+        columns.append(
+            f"CASE WHEN {amount} BETWEEN 1e-9 AND 1e9 THEN {amount}::FLOAT END AS quantity"
+        )
+    if reading.event_types:
+        columns.append("type")
+    table = _in_time_order(reading, "events", columns)
+    if not reading.event_types:
+        return table
+    # A log has few types, so each is named once. The rarest of very many get no name.
+    written, known = pc.unique(table["type"]), set(map(type_name, reading.event_types))
+    names = [type_name(its or "") for its in written.to_pylist()]
+    named = pa.array([name if name in known else None for name in names], pa.string())
+    return table.set_column(
+        len(columns) - 1, "type", named.take(pc.index_in(table["type"], written))
+    )
 
 
 def impressions_table(reading: Reading, impressions: Impressions) -> pa.Table:
@@ -45,8 +63,8 @@ def items_table(reading: Reading, catalogue: Catalogue, has_impressions: bool) -
     if catalogue.vector_size:
         columns["vector"] = rows["vector"].cast(pa.list_(pa.float32(), catalogue.vector_size))
     for name, column in cells.items():
-        own_name = re.sub(RECBOLE_TYPE, "", name)
-        while own_name in (*columns, "vector"):
+        own_name = served_name(name)
+        while own_name in columns:
             own_name += "_"
         columns[own_name] = pa.array(values[name] or column, None if values[name] else pa.string())
     return pa.table(columns)

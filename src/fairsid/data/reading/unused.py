@@ -8,7 +8,7 @@ from fairsid.errors import InputError
 _NEEDED_TABLE = {
     "events": ("event_types", "min_rating"),
     "impressions": ("outcome_columns", "context_columns"),
-    "items": ("text_columns",),
+    "items": ("text_columns", "attribute_columns"),
 }
 
 

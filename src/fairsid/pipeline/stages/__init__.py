@@ -6,7 +6,18 @@ from fairsid.errors import InputError
 from fairsid.hardware import reproducible
 from fairsid.pipeline.workspace import Workspace
 
-STAGES = ("validate", "embed", "tokenize", "rebalance", "train", "finetune", "calibrate", "audit")
+STAGES = (
+    "validate",
+    "embed",
+    "tokenize",
+    "rebalance",
+    "train",
+    "finetune",
+    "rank",
+    "calibrate",
+    "audit",
+    "refit",
+)
 
 
 def run_stage(workspace: Workspace, stage: str) -> None:

@@ -1,4 +1,4 @@
-"""Assemble the bundle, measure it on the test window, and then let it learn from that window."""
+"""Assemble the bundle, and measure it on the test window."""
 
 import json
 from dataclasses import replace
@@ -9,22 +9,29 @@ from fairsid.audit.evaluate import audit
 from fairsid.audit.plots import write_plots
 from fairsid.audit.report import render_report
 from fairsid.calibration.calibrator import Calibrator
+from fairsid.calibration.examples import Evidence
 from fairsid.model.network import GenerativeModel
-from fairsid.model.policy import Policy
 from fairsid.pipeline.parent import warm_parent
 from fairsid.pipeline.workspace import Workspace
-from fairsid.serving.bundle import Bundle, BundleFacts, load_head
+from fairsid.ranking.appeal import Appeal
+from fairsid.ranking.policy import Policy
+from fairsid.ranking.ranker import Ranker
+from fairsid.serving.bundle import WARM_START, Bundle, BundleFacts, Weights
 from fairsid.serving.recommender import Recommender
+from fairsid.tensor_files import load_tensors
 from fairsid.tokenizer.tokenizer import Tokenizer
-from fairsid.training.last_pass import with_last_pass
 from fairsid.training.warm import lineage_of
 
 
 def run(workspace: Workspace, output: Path) -> None:
     dataset = workspace.dataset
     snapshot = workspace.snapshot()
-    calibrated, device = workspace.output("calibrate"), workspace.device
-    model = GenerativeModel.load(workspace.output("finetune") / "model.safetensors", device)
+    ranked, calibrated, device = (
+        workspace.output("rank"),
+        workspace.output("calibrate"),
+        workspace.device,
+    )
+    model = GenerativeModel.load(ranked / "model.safetensors", device)
     policy = Policy.model_validate_json((calibrated / "policy.json").read_bytes())
     tokenizer = Tokenizer.load(workspace.output("rebalance") / "tokenizer.safetensors")
     lineage = lineage_of(tokenizer, model.items, workspace.before_test, warm_parent(workspace))
@@ -36,23 +43,19 @@ def run(workspace: Workspace, output: Path) -> None:
         fairsid_version=version("fairsid"),
         lineage=lineage,
     )
-    calibrator = Calibrator.load(calibrated / "calibrator.safetensors")
-    bundle = Bundle(
-        snapshot.item_ids[: len(model.items)],
+    appeal = ranked / "appeal.safetensors"
+    weights = Weights(
         model,
-        tokenizer,
-        calibrator,
-        facts,
-        {},
-        load_head(calibrated, device),
+        Ranker.load(ranked / "ranker.safetensors", device),
+        Calibrator.load(calibrated / "calibrator.safetensors"),
+        Appeal.load(appeal) if appeal.exists() else None,
     )
+    earlier = {WARM_START: load_tensors(ranked / "before-validation.safetensors")}
+    bundle = Bundle(snapshot.item_ids[: len(model.items)], weights, tokenizer, facts, {}, earlier)
 
-    result = audit(Recommender(bundle, snapshot), dataset, workspace.findings)
-    bundle, settings = replace(bundle, audit=result.model_dump(mode="json")), workspace.settings
-    if epochs := settings.retrain.last_pass_epochs:
-        how = settings.train.model_copy(update={"max_epochs": epochs})
-        bundle = with_last_pass(bundle, snapshot, dataset, how, settings.debias.correction("train"))
-    bundle.save(workspace.bundle)
+    evidence = Evidence.load(calibrated / "evidence.safetensors")
+    result = audit(Recommender(bundle, snapshot), dataset, workspace.findings, evidence)
+    replace(bundle, audit=result.model_dump(mode="json")).save(output / "bundle")
     (output / "report.html").write_text(render_report(result, facts, "the candidate"), "utf-8")
     write_plots(result, policy, output / "plots")
     (workspace.root / "metrics.json").write_text(json.dumps(result.metrics(), indent=2) + "\n")

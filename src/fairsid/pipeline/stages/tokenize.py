@@ -27,7 +27,7 @@ def run(workspace: Workspace, output: Path) -> None:
             logger.info("Training from scratch, since the items' vectors are not the parent's.")
         trained = vectors.values[: dataset.facts.trained_items]
         tokenizer = fit_tokenizer(trained, workspace.settings.tokenize, workspace.device)
-        counts = torch.tensor(dataset.item_counts())
+        counts = torch.tensor(dataset.first_events.item_counts(len(dataset.items)))
         items = tokenizer.code(vectors.values[: len(dataset.items)], counts)
     tokenizer.save(output / "tokenizer.safetensors")
     items.save(output / "items.safetensors")

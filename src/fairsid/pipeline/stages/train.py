@@ -4,31 +4,34 @@ from pathlib import Path
 
 from fairsid.model.network import GenerativeModel
 from fairsid.pipeline.checkpoints import checkpoint
-from fairsid.pipeline.parent import read_pin, warm_parent
+from fairsid.pipeline.parent import warm_parent
 from fairsid.pipeline.workspace import Workspace
 from fairsid.tokenizer.tokenizer import CodedItems
 from fairsid.training.debias import DebiasSettings
-from fairsid.training.stages import train
-from fairsid.training.tuning import Tuning
+from fairsid.training.stages import TrainedPart, train
+from fairsid.training.stopping import Stopping
 from fairsid.training.warm import new_and_some_old, rows_in_parent
 from fairsid.training.workers import leads_its_machine
 
 
 def run(workspace: Workspace, output: Path) -> None:
     settings, dataset, device = workspace.settings, workspace.before_test, workspace.device
-    items = CodedItems.load(workspace.output("tokenize") / "items.safetensors").to(device)
-    trained = items.first(dataset.facts.trained_items)
-    tuning = Tuning(dataset, settings.recommend, read_pin(workspace.root).exclude_seen)
-    how, learnt, events = settings.train, None, dataset.events.training
+    part = TrainedPart(
+        CodedItems.load(workspace.output("tokenize") / "items.safetensors").to(device)
+    )
+    how, learnt, events, stopping = settings.train, None, dataset.first_events, None
     if pinned := warm_parent(workspace):
         parent = pinned.bundle
-        model = parent.model.for_items(trained, rows_in_parent(parent, dataset)[: len(trained)])
+        model = parent.model.for_items(
+            part.items, rows_in_parent(parent, dataset)[part.chosen.cpu()]
+        )
         how = settings.retrain.of(how)
         learnt = DebiasSettings(**parent.facts.settings["debias"]).correction("train")
         events = new_and_some_old(parent, dataset)
     else:
-        model = GenerativeModel(trained, settings.model)
+        model = GenerativeModel(part.items, settings.model)
+        stopping = Stopping(dataset, settings.recommend)
     with checkpoint(workspace, "train") as path:
-        model = train(model, items, events, tuning, how, learnt, path)
+        model = train(model, part, events, stopping, how, learnt, path)
         if leads_its_machine():
             model.save(output / "model.safetensors")

@@ -27,10 +27,12 @@ def validate(inputs: Inputs, workspace: Workspace, output: Path) -> None:
             logger.warning(
                 'The check "%s" failed on %s: %s.', check.description, check.table, check.detail
             )
-    dataset = prepare(inputs, workspace.settings.split)
+    dataset = prepare(inputs, workspace.settings.split, workspace.settings.objective)
     check_memory(dataset, workspace.settings)
     parts = ", ".join(f"{part} {count:,}" for part, count in dataset.facts.events.items())
     logger.info("Events by part: %s.", parts)
+    if dataset.facts.objective:
+        logger.info("Predicting %s. `objective` changes that.", ", ".join(dataset.facts.objective))
 
     (output / "dataset").mkdir(parents=True, exist_ok=True)
     dataset.save(output / "dataset")

@@ -1,26 +1,32 @@
-"""Train the ranking head on impressions, in two steps that each use the two heads.
+"""Train the ranker on impressions, in two steps that each use the two heads.
 
-First each item's own appeal, from the training impressions. Then the weights on the generative
-model's outputs, from validation impressions only, whose clicks that model has never seen.
+First each item's own appeal, from the training impressions. Then an output for each outcome, from
+validation impressions only, whose clicks the generator and the counts have never seen.
 """
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fairsid.calibration.contexts import POPULARITY, Contexts
-from fairsid.calibration.examples import Examples, shown, shown_features
+from fairsid.calibration.examples import Examples, of_shown, shown
 from fairsid.calibration.prior import base_logit
 from fairsid.calibration.two_heads import Observer, TwoHeads, fit_relevance
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
-from fairsid.model.ranking_head import RankingHead
-from fairsid.model.scorer import Scorer
+from fairsid.ragged import Array
+from fairsid.ranking.appeal import Appeal
+from fairsid.ranking.features import feature_table
+from fairsid.ranking.features.pairs import Pairs
+from fairsid.ranking.ranker import Ranker
+from fairsid.ranking.scorer import Scorer
 
 MAX_TRAINING_LISTS = 50_000
-# Prior deviations, in logits: of an item's own term, of its text's, and of a feature's.
-ITEM_PRIOR, TEXT_PRIOR, FEATURE_PRIOR = 0.5, 0.5, 0.2
+# Prior deviations, in logits: of an item's own term, of its text's, of a feature's, and of
+# the next-basket logit's or an appeal's.
+ITEM_PRIOR, TEXT_PRIOR, FEATURE_PRIOR, LOGIT_PRIOR = 0.5, 0.5, 0.04, 0.3
 
 ObserverFactory = Callable[[Examples, Tensor], Observer]
 
@@ -35,27 +41,42 @@ def two_heads(alpha: float) -> ObserverFactory:
     return observer
 
 
-def fit_ranking_head(
+def with_outcomes(
     scorer: Scorer, dataset: Dataset, outcomes: list[str], observer: ObserverFactory
-) -> RankingHead:
+) -> tuple[Ranker, Appeal]:
+    """Each new output weighs the ranker's features, its next-basket logit and the appeals."""
     training, held_out = (
         shown(dataset, Part.TRAIN, limit=MAX_TRAINING_LISTS),
         shown(dataset, Part.TUNE),
     )
-    vectors = scorer.model.items.vectors.cpu().double()
-    features = shown_features(scorer, dataset, held_out).cpu().double()
+    vectors, ranker = scorer.state.vectors.cpu().double(), scorer.ranker
     appeals = [fit_appeal(vectors, training, name, observer) for name in outcomes]
-    text, items = (torch.stack(parts, 1) for parts in zip(*appeals, strict=True))
+    appeal = Appeal(*(torch.stack(parts, 1).float() for parts in zip(*appeals, strict=True)))
+
+    def measure(pairs: Pairs) -> Array:
+        table = scorer.state.generator.tensor(feature_table(pairs, ranker.shape.features))
+        return np.column_stack([ranker.scaled(table.T).cpu(), scorer.logits(pairs)[:, 0]])
 
     # A rare outcome borrows from the others: it may lean on any outcome's appeal.
-    inputs = torch.cat([features, (vectors @ text + items)[held_out.item]], 1)
-    mean, scale = inputs.mean(0), FEATURE_PRIOR / inputs.std(0).clamp(min=0.05)
+    measured = torch.from_numpy(of_shown(scorer, dataset, held_out, measure))
+    inputs = torch.cat([measured, appeal.logits(vectors)[held_out.item]], 1).double()
+    size = len(ranker.shape.features)
+    priors = torch.tensor([FEATURE_PRIOR] * size + [LOGIT_PRIOR] * (1 + len(outcomes)))
+    mean, scale = inputs.mean(0), priors / inputs.std(0).clamp(min=0.05)
+    scale[:size] = FEATURE_PRIOR  # These are scaled already.
     fits = [_fit_weights((inputs - mean) * scale, held_out, name, observer) for name in outcomes]
     weights, bias = (torch.stack(parts, -1) for parts in zip(*fits, strict=True))
     weights = weights * scale[:, None]
-    on_features, on_appeal = weights.split([features.shape[1], len(outcomes)])
-    parts = on_features, text @ on_appeal, items @ on_appeal, bias - mean @ weights
-    return RankingHead(*(part.float() for part in parts)).to(scorer.model.device)
+    weights, bias = weights.to(ranker.bias), (bias - mean @ weights).to(ranker.bias)
+    on_logit, direct = weights[size], torch.cat([weights[:size], weights[size + 1 :]])
+
+    names = ranker.shape.features + [f"appeal.{n}" for n in range(len(outcomes))]
+    wider = ranker.reshaped(names, 1 + len(outcomes), len(outcomes)).requires_grad_(False)
+    for part in (wider.last, wider.linear, wider.bias):
+        part[..., 1:] = part[..., :1] * on_logit
+    wider.linear[..., 1:] += direct[:, None]
+    wider.bias[:, 1:] += bias
+    return wider, appeal
 
 
 def fit_appeal(

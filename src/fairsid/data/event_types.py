@@ -1,0 +1,41 @@
+"""Event types: how strong a sign of interest each is, and which of them to predict."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+
+from fairsid.errors import InputError
+
+# From the weakest. Any other type, such as a view or a click, is weaker still.
+_STRENGTHS = (
+    "fav|like|wish|save|share|bookmark|follow",
+    "cart|basket|bag$|checkout",
+    "purchase|buy|bought|order|transaction|paid|^sale$|^sold$|subscri|conversion|^book(ed|ing)?$",
+)
+MIN_OBJECTIVE_EVENTS = 5000
+MAX_TYPES = 100
+
+
+def type_name(written: str) -> str:
+    """Add To Cart and add_to_cart are one type."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", written).lower())
+
+
+def strength(name: str) -> int:
+    if name.startswith(("view", "pageview")):  # view_cart is no addition to it.
+        return 0
+    return max((n for n, words in enumerate(_STRENGTHS, 1) if re.search(words, name)), default=0)
+
+
+def choose_objective(counts: Mapping[str, int], named: Iterable[str]) -> list[str]:
+    """The types to predict, or none for every event. counts: events by type."""
+    if wanted := sorted(set(map(type_name, named))):
+        if absent := [name for name in wanted if name not in counts]:
+            found = f"Its types are {', '.join(counts)}." if counts else "It has no event types."
+            raise InputError(f'objective names "{absent[0]}", which the log lacks. {found}')
+        return wanted
+    for least in range(len(_STRENGTHS), 0, -1):
+        strong = sorted(name for name in counts if strength(name) >= least)
+        if sum(counts[name] for name in strong) >= MIN_OBJECTIVE_EVENTS:
+            return strong
+    return []

@@ -1,0 +1,50 @@
+"""Named features, in groups. Each depends on the request and the item, never on other candidates.
+
+A feature is called `group.name`. A ranker stores those names, so a released one keeps its meaning.
+"""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from fairsid.ragged import Array
+from fairsid.ranking.features import content, crowd, generated, history, weighted
+from fairsid.ranking.features.pairs import Columns, Pairs
+
+_LEARNT_FROM = (
+    generated.generator,
+    history.request,
+    history.own,
+    history.timing,
+    history.quantity,
+    history.types,
+    crowd.demand,
+    crowd.freshness,
+    crowd.together,
+    crowd.segment,
+    content.text,
+    content.category,
+    content.price,
+)
+DEFAULT_GROUPS = tuple(group.__name__ for group in _LEARNT_FROM)
+GROUPS: dict[str, Callable[[Pairs], Columns]] = {
+    group.__name__: group
+    for group in (*_LEARNT_FROM, content.appeal, weighted.weighted, weighted.ids)
+}
+
+
+def features_of(pairs: Pairs, groups: Iterable[str]) -> Columns:
+    return {
+        f"{group}.{name}": column
+        for group in groups
+        for name, column in GROUPS[group](pairs).items()
+    }
+
+
+def feature_table(pairs: Pairs, names: list[str]) -> Array:
+    """[features, pairs]. One that this snapshot cannot give, such as a lost column, is NaN."""
+    columns = features_of(pairs, dict.fromkeys(name.partition(".")[0] for name in names))
+    table = np.empty((len(names), len(pairs.keys)), "f")
+    for row, name in zip(table, names, strict=True):
+        row[:] = columns.get(name, np.nan)
+    return table

@@ -1,0 +1,71 @@
+"""Features from what the item is: its vector, its categories, its price and its appeal."""
+
+import numpy as np
+from torch.nn.functional import normalize
+
+from fairsid.ranking.features.pairs import Columns, Pairs, of_items
+from fairsid.ranking.keyed import Groups, find, keys_of, look_up
+from fairsid.ranking.state import State
+
+
+def text(pairs: Pairs) -> Columns:
+    """Cosines of the item's vector and the history's."""
+    its, vectors = pairs.profiles, pairs.state.vectors
+    return {
+        "latest": pairs.dots(its.text, vectors),
+        "last": pairs.dots(its.mean(vectors, its.events_back == 0), vectors),
+        "lasting": pairs.dots(normalize(its.mean(vectors, its.slow)), vectors),
+    }
+
+
+def category(pairs: Pairs) -> Columns:
+    """How much of the history shares the item's value, for each column."""
+    its, categories = pairs.profiles, pairs.state.vocabulary.categories
+    columns = dict(_categories(pairs)) if categories else {}
+    for name, values in categories.items():
+        groups, wanted = Groups.of(keys_of(its.rows, values[its.items] + 1)), values[pairs.items]
+        labels, size = groups.labels(), len(groups.keys)
+        sums = {
+            "events": np.log1p(np.bincount(labels, minlength=size)),
+            "slow": np.log1p(50 * np.bincount(labels, its.shares(its.slow), size)),
+            "fast": np.log1p(50 * np.bincount(labels, its.shares(its.fast), size)),
+            "closeness": 1 / np.sqrt(1 + its.baskets_back[groups.lasts]),
+        }
+        places = np.where(wanted < 0, -1, find(groups.keys, keys_of(pairs.rows, wanted + 1)))
+        table = look_up(np.array(list(sums.values())), places, 0)
+        columns |= {f"{name}.{key}": row for key, row in zip(sums, table, strict=True)}
+    return columns
+
+
+@of_items
+def _categories(state: State) -> Columns:
+    columns, its = {}, state.activity.columns
+    for name, values in state.vocabulary.categories.items():
+        recent, steady, events, users = (
+            np.where(values < 0, np.nan, np.bincount(values + 1, its[column])[values + 1])
+            for column in ("recent", "steady", "events", "users")
+        )
+        columns[f"{name}.demand"] = np.log(steady / its["steady"].sum() + 1e-5)
+        columns[f"{name}.trend"] = np.log((recent + 1) / (steady + 5))
+        columns[f"{name}.share"] = np.log((its["steady"] + 0.1) / (steady + 1))
+        columns[f"{name}.repeats"] = np.log((events + 10) / (users + 10))
+    return columns
+
+
+def price(pairs: Pairs) -> Columns:
+    its, logs = pairs.profiles, pairs.state.vocabulary.log_prices
+    if logs is None:
+        return {}
+    paid = logs[its.items]
+    weights = its.slow * np.isfinite(paid)
+    total = its.total(weights)
+    usual = its.total(weights * np.nan_to_num(paid)) / np.where(total, total, np.nan)
+    asked = logs[pairs.items]
+    return {"level": asked, "over_usual": asked - usual[pairs.rows]}
+
+
+@of_items
+def appeal(state: State) -> Columns:
+    assert state.appeal is not None
+    logits = state.appeal.logits(state.vectors).cpu().numpy()
+    return {str(outcome): column for outcome, column in enumerate(logits.T)}

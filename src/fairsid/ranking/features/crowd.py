@@ -1,0 +1,79 @@
+"""Features from what other users have chosen."""
+
+import numpy as np
+
+from fairsid.data.activity import HALF_LIVES
+from fairsid.ranking.features.pairs import Columns, Pairs, log_time, of_items, signed_log_time
+from fairsid.ranking.state import State
+
+NEAR_SCALE, NEAR_DAMPING = 20, 0.75  # Best sellers go with anything.
+ERA_REACHES = {"close": 1, "wide": 5}
+
+
+@of_items
+def demand(state: State) -> Columns:
+    """As shares of all demand, which keep their meaning as the log grows."""
+    its, counts = state.activity.columns, state.activity.counts
+    shares = {
+        name: np.log(its[name] / (its[name].sum() + 1e-9) + 1e-5)
+        for name in (*HALF_LIVES, "targets", "newcomers")
+    }
+    return shares | {
+        "events": np.log1p(counts),
+        "unsold": counts == 0,
+        "recent_events": np.log1p(its["recent"]),
+        "rising": shares["burst"] - shares["recent"],
+        "trend": shares["recent"] - shares["steady"],
+        "season": shares["steady"] - shares["lasting"],
+        "repeats": np.log((counts + 3) / (its["users"] + 3)),
+        "returners": its["returners"] / (its["users"] + 3),
+        "basket": its["basket"],
+        "quantity": its["quantity"],
+    }
+
+
+def freshness(pairs: Pairs) -> Columns:
+    """The item's life, beside the request and beside the user's last visit."""
+    activity, its = pairs.state.activity, pairs.profiles
+    if not pairs.state.vocabulary.has_times:
+        return {}
+    age, idle = (activity.columns[name][pairs.items] for name in ("age", "idle"))
+    waited, visit = its.snapshot_age[pairs.rows], its.last_visit[pairs.rows]
+    columns = {
+        "age": log_time(age),
+        "idle": log_time(idle),
+        "age_now": log_time(age + waited),
+        "launch_after_visit": signed_log_time(-age - visit),
+        "sale_after_visit": signed_log_time(-idle - visit),
+    }
+    starts = (activity.eras - (activity.newest_time or 0)) / 1000
+    era = starts.searchsorted(its.last_visit, side="right") + 0 * its.last_visit
+    distances = np.abs(np.arange(len(starts) + 1, dtype="f") - era.astype("f")[:, None])
+    timeline = activity.timeline[pairs.items].astype("f")
+    for name, reach in ERA_REACHES.items():
+        kernel = np.exp(-distances / reach)
+        kernel /= kernel.sum(1, keepdims=True)
+        then = np.einsum("pe,pe->p", timeline, kernel[pairs.rows])
+        columns[f"demand_at_visit_{name}"] = np.log(then + 0.02)
+    return columns
+
+
+def together(pairs: Pairs) -> Columns:
+    sums = pairs.look_up(*pairs.profiles.neighbours, 0)
+    damping = (pairs.state.activity.counts[pairs.items] + np.float32(1)) ** -NEAR_DAMPING
+    near, items = sums.pop("near"), sums.pop("shared_items")
+    logs = {name: np.log1p(500 * values) for name, values in sums.items()}
+    return logs | {"near": np.log1p(NEAR_SCALE * damping * near), "shared_items": np.log1p(items)}
+
+
+def segment(pairs: Pairs) -> Columns:
+    """Demand among users with the same attribute, over that among all."""
+    columns, lasting = {}, demand(pairs)["lasting"] if pairs.profiles.favourites else 0
+    names = pairs.state.vocabulary.user_attributes
+    for name, (keys, shares), segments in zip(
+        names, pairs.profiles.favourites, pairs.profiles.segments.T, strict=False
+    ):
+        share, known = pairs.look_up(keys, shares, 0)["share"], (segments >= 0)[pairs.rows]
+        columns[f"{name}.share"] = np.where(known, np.log1p(1000 * share), np.nan)
+        columns[f"{name}.lift"] = np.log(np.where(share > 0, share, np.nan)) - lasting
+    return columns

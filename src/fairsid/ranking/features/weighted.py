@@ -1,0 +1,46 @@
+"""Terms of the weighted score in bundles of format 2. Only a migrated ranker names them."""
+
+import numpy as np
+
+from fairsid.ranking.features.generated import log_total
+from fairsid.ranking.features.pairs import Columns, Pairs, of_items
+from fairsid.ranking.keyed import find
+from fairsid.ranking.state import State
+
+
+def weighted(pairs: Pairs) -> Columns:
+    its, model = pairs.profiles, pairs.state.generator
+    columns = _of_the_item(pairs)
+    names, table = pairs.state.tables[_of_the_item.__name__]
+    for trait in ("popular", "new"):
+        taste = its.total(its.shares(its.latest) * table[its.items, names.index(trait)])
+        columns[f"{trait}_taste"] = taste[pairs.rows] * columns.pop(trait)
+    unsold = pairs.state.activity.counts[pairs.items] == 0
+    seen = find(its.own.keys, pairs.keys) >= 0
+    return columns | {
+        "own_popular": seen * np.log1p(model.counts[pairs.items]),
+        "unsold_dense": unsold * pairs.dots(its.dense, model.units),
+        "unsold_similar": unsold * pairs.dots(its.text, pairs.state.vectors),
+    }
+
+
+def ids(pairs: Pairs) -> Columns:
+    """The exact probability of the item's ID, which costs a softmax over each leaf."""
+    its, model, (rows, items) = pairs.profiles, pairs.state.generator, pairs.tensors
+    members = model.member[items].clamp(min=0)
+    exact = model.leaf_log_probs(its.states, rows, members)
+    exact += model.sibling_log_probs(its.dense, rows, members)
+    untrained = pairs.dots(its.dense, model.units) - log_total(pairs)
+    return {"log_prob": np.where(model.counts[pairs.items], exact.cpu().numpy(), untrained)}
+
+
+@of_items
+def _of_the_item(state: State) -> Columns:
+    shares, counts = state.demand / state.demand.sum(), state.generator.counts
+    traits = {"popular": np.log1p(counts), "new": (counts == 0).astype("f")}
+    # Centred on what is in demand, so that a typical user's taste changes no score.
+    columns = {name: values - shares @ values for name, values in traits.items()}
+    weights = state.prior_weights
+    prior = weights[0] * np.log1p(state.activity.recent_counts)
+    prior = prior + weights[1] * traits["popular"] + weights[2] * traits["new"]
+    return columns | {"best_seller": np.log(shares), "prior": prior - np.logaddexp.reduce(prior)}

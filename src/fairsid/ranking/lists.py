@@ -1,0 +1,108 @@
+"""From requests to lists: generate, rank, and cut to length. Every list is made here."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from fairsid.data.histories import Queries
+from fairsid.ragged import Array, Ragged
+from fairsid.ranking.features.pairs import Pairs
+from fairsid.ranking.keyed import MAX_ROWS, best_of_each_row, distinct, keys_of
+from fairsid.ranking.policy import Policy
+from fairsid.ranking.profiles import Profiles
+from fairsid.ranking.restrictions import Restrictions, Shelf
+from fairsid.ranking.scorer import Scorer
+from fairsid.ranking.sources import Search, candidates
+
+MAX_RANKED = 2000  # So many allowed items are all ranked. More are searched as a shelf.
+LISTED_PER_BATCH, BATCH = 2**20, min(128, MAX_ROWS)
+
+
+class Ranked(NamedTuple):
+    """A list of fewer than k eligible items ends in item -1, with score -inf."""
+
+    items: Array  # [requests, k]
+    scores: Array  # [requests, k]
+    logits: Array  # [requests, k, outcomes] what probabilities are made from.
+
+
+class Scored(NamedTuple):
+    """A batch's candidates with their logits, which any correction can then order."""
+
+    requests: Array  # The batch's rows among all requests.
+    rows: Array  # [pairs] in the batch.
+    items: Array
+    logits: Array  # [pairs, outputs]
+    has_history: Array  # [pairs]
+
+
+def rank(
+    scorer: Scorer, queries: Queries, k: int, restrictions: Restrictions | None = None
+) -> Ranked:
+    """With no restrictions given, seen items are excluded if the policy says so."""
+    if restrictions is None:
+        restrictions = Restrictions.of_seen(queries.histories, scorer.policy.exclude_seen)
+    ranked = empty_lists(scorer, len(queries), k)
+    for scored in score(scorer, queries, k, restrictions):
+        fill(ranked, scorer, scored)
+    return ranked
+
+
+def empty_lists(scorer: Scorer, requests: int, k: int) -> Ranked:
+    shape, outcomes = (requests, k), scorer.ranker.shape.outcomes
+    return Ranked(
+        np.full(shape, -1), np.full(shape, -np.inf, "f"), np.zeros((*shape, outcomes), "f")
+    )
+
+
+def fill(ranked: Ranked, scorer: Scorer, scored: Scored) -> None:
+    """Write a batch's lists. With no history there is no correction."""
+    requests, rows, items, logits, has_history = scored
+    scores = logits[:, int(scorer.policy.reorder)] - scorer.penalty[items] * has_history
+    best, ranks = best_of_each_row(rows, scores, ranked.items.shape[1])
+    slots, outcomes = (requests[rows[best]], ranks), logits[best, -ranked.logits.shape[2] :]
+    ranked.items[slots], ranked.scores[slots], ranked.logits[slots] = (
+        items[best],
+        scores[best],
+        outcomes,
+    )
+
+
+@torch.no_grad()
+def score(scorer: Scorer, queries: Queries, k: int, restrictions: Restrictions) -> Iterator[Scored]:
+    for requests, its in _batches(restrictions, len(scorer.state.activity.counts)):
+        profiles = scorer.profiles(queries[requests])
+        pairs = generate(profiles, its, scorer.policy, k)
+        has_history = profiles.lengths[pairs.rows] > 0
+        yield Scored(requests, pairs.rows, pairs.items, scorer.logits(pairs), has_history)
+
+
+def generate(profiles: Profiles, restrictions: Restrictions, policy: Policy, k: int) -> Pairs:
+    """restrictions: all of one kind."""
+    listed, shelf = restrictions.listed, restrictions.shelf
+    if not restrictions.allows[0]:
+        return Pairs(profiles, candidates(Search(profiles, listed, shelf, policy), k))
+    rows, items = listed.pairs()
+    keys = keys_of(rows, items)
+    return Pairs(profiles, distinct(keys[shelf.holds[items]] if shelf else keys))
+
+
+def batches(rows: Array, size: int = BATCH) -> list[Array]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def _batches(restrictions: Restrictions, items: int) -> Iterator[tuple[Array, Restrictions]]:
+    listed, allows, shelf = restrictions.listed, restrictions.allows, restrictions.shelf
+    lengths = listed.lengths
+    many = allows & (lengths > MAX_RANKED)
+    for chosen in (~allows, allows & ~many):
+        size = min(BATCH, max(1, LISTED_PER_BATCH // (lengths[chosen].max(initial=0) + 1)))
+        for rows in batches(chosen.nonzero()[0], size):
+            yield rows, restrictions[rows]
+    for row in many.nonzero()[0].tolist():
+        holds = np.zeros(items, bool)
+        holds[listed.row(row)] = True
+        own = Shelf(holds & shelf.holds if shelf else holds)
+        yield np.array([row]), Restrictions.of_seen(Ragged.from_lists([[]]), False, own)

@@ -1,0 +1,82 @@
+"""A model on a snapshot: candidates' logits, and what is taken off them for fairness."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+
+from fairsid.data.activity import Activity
+from fairsid.data.dataset import Dataset
+from fairsid.data.events import NEVER
+from fairsid.data.histories import Queries
+from fairsid.model.generator import Generator
+from fairsid.model.network import GenerativeModel
+from fairsid.ragged import Array
+from fairsid.ranking.appeal import Appeal
+from fairsid.ranking.features import feature_table
+from fairsid.ranking.features.pairs import Pairs
+from fairsid.ranking.policy import Policy
+from fairsid.ranking.profiles import Profiles
+from fairsid.ranking.ranker import Ranker
+from fairsid.ranking.state import State, Vocabulary
+
+PAIRS_PER_CHUNK = 2**13  # They fit a processor's cache.
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    state: State
+    ranker: Ranker
+    policy: Policy
+
+    @classmethod
+    def on(
+        cls,
+        dataset: Dataset,
+        model: GenerativeModel,
+        ranker: Ranker,
+        policy: Policy,
+        appeal: Appeal | None = None,
+    ) -> Self:
+        """As of the start of the dataset's validation."""
+        activity = dataset.activity_before([NEVER, *dataset.facts.window_starts[:-1]][-1])
+        return cls(
+            State(Generator(model), activity, Vocabulary.of_dataset(dataset), appeal),
+            ranker,
+            policy,
+        )
+
+    @property
+    def model(self) -> GenerativeModel:
+        return self.state.generator.model
+
+    def as_of(self, activity: Activity) -> Self:
+        return replace(self, state=replace(self.state, activity=activity))
+
+    def under(self, policy: Policy) -> Self:
+        return replace(self, policy=policy)
+
+    def profiles(self, queries: Queries) -> Profiles:
+        return Profiles(self.state, queries, self.ranker.shape.horizon)
+
+    @torch.no_grad()
+    def logits(self, pairs: Pairs) -> Array:
+        """[pairs, outputs]."""
+        ranker, tensor = self.ranker, self.state.generator.tensor
+        features = tensor(feature_table(pairs, ranker.shape.features)).T
+        has_history = tensor(pairs.profiles.lengths[pairs.rows] > 0)
+        chunks = zip(
+            features.split(PAIRS_PER_CHUNK), has_history.split(PAIRS_PER_CHUNK), strict=True
+        )
+        return torch.cat([ranker(ranker.scaled(its), warm) for its, warm in chunks]).cpu().numpy()
+
+    @cached_property
+    def penalty(self) -> Array:
+        """[items]. It says nothing of what the user will do, so no probability includes it."""
+        correction, activity = self.policy.correction, self.state.activity
+        counts, recent = map(torch.tensor, (activity.counts, activity.recent_counts))
+        penalty = correction.of_items(counts, recent)
+        if correction.by_token:
+            penalty += correction.of_paths(self.model).cpu()
+        return penalty.numpy()

@@ -1,0 +1,92 @@
+"""All that sources and features read, but for the request: a generator and a snapshot's counts."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+
+from fairsid.data.activity import Activity
+from fairsid.data.dataset import Dataset, DatasetFacts
+from fairsid.id_index import rows_in
+from fairsid.model.generator import Generator
+from fairsid.ragged import Array
+from fairsid.ranking.appeal import Appeal
+from fairsid.ranking.pools import Pool
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What a snapshot's numbers stand for. Features go by these names, which last longer."""
+
+    categories: dict[str, Array]  # By column, [items] the value's number, or -1.
+    log_prices: Array | None
+    event_types: list[str]
+    user_attributes: list[str]
+    has_times: bool
+
+    @classmethod
+    def of(
+        cls, items: pa.Table, facts: DatasetFacts, event_types: list[str], attributes: list[str]
+    ) -> "Vocabulary":
+        """facts: those of the model's training, which name the columns."""
+        columns = {name.casefold(): items[name] for name in items.column_names}
+        given = {name: columns.get(name.casefold()) for name in facts.categories}
+        categories = {name: _numbered(its) for name, its in given.items() if its is not None}
+        prices, logs = columns.get((facts.price or "").casefold()), None
+        if prices is not None and prices.type == pa.float64():
+            amounts = prices.to_numpy().astype("f")
+            logs = np.log(np.where(amounts > 0, amounts, np.nan))
+        return cls(categories, logs, event_types, attributes, facts.has_times)
+
+    @classmethod
+    def of_dataset(cls, dataset: Dataset) -> "Vocabulary":
+        facts = dataset.facts
+        return cls.of(dataset.items, facts, facts.event_types, dataset.segments.names)
+
+
+def _numbered(column: pa.ChunkedArray) -> Array:
+    values = pc.utf8_lower(column) if column.type == pa.string() else column
+    return rows_in(values, pc.unique(values).drop_null())
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    generator: Generator
+    activity: Activity
+    vocabulary: Vocabulary
+    appeal: Appeal | None = None
+    prior_weights: tuple[float, float, float] = (0, 0, 0)  # As a migrated ranker has them.
+    # What groups of features have worked out for every item.
+    tables: dict[str, tuple[list[str], Array]] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def demand(self) -> Array:
+        """[items] recent events, smoothed by those that trained the generator."""
+        counts = self.generator.counts
+        return (self.activity.recent_counts + (counts + 1) / (counts.max() + 2)).astype("f")
+
+    @cached_property
+    def best_sellers(self) -> Array:
+        """Every item, by its highest share of demand in the short or the long run."""
+        columns = (self.activity.columns[name] for name in ("burst", "recent", "steady", "targets"))
+        shares = np.max([its / (its.sum() + 1e-9) for its in columns], 0)
+        return np.lexsort((-self.activity.counts, -shares))
+
+    @cached_property
+    def trained(self) -> Pool:
+        return Pool(self.generator, self.generator.counts > 0, self.generator.units)
+
+    @cached_property
+    def sold(self) -> Pool:
+        return Pool(self.generator, self.activity.counts > 0, self.vectors)
+
+    @cached_property
+    def unsold(self) -> Pool:
+        return Pool(self.generator, self.activity.counts == 0, self.generator.units, self.vectors)
+
+    @property
+    def vectors(self) -> torch.Tensor:
+        return self.generator.model.items.vectors

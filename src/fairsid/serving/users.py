@@ -1,0 +1,87 @@
+"""From requests to what the features know of their users: what is stored, and what is given."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairsid.data.event_types import type_name
+from fairsid.data.histories import NO_TIME, NO_TYPE, Histories, Queries
+from fairsid.id_index import IdIndex
+from fairsid.ragged import Array
+from fairsid.serving.messages import Event, ListRequest, Request
+from fairsid.serving.snapshot import Snapshot
+
+Columns = tuple[Array, Array, Array, Array]  # Items, times, types and quantities.
+
+
+def now_of(request: ListRequest) -> int:
+    """In milliseconds."""
+    return round(1000 * (int(time.time()) if request.now is None else request.now))
+
+
+class Users:
+    def __init__(self, snapshot: Snapshot, items: IdIndex) -> None:
+        self.snapshot, self.items = snapshot, items
+        self.stored, self.described = (
+            IdIndex(snapshot.user_ids),
+            IdIndex(snapshot.segments.user_ids),
+        )
+        self.types = {name: number for number, name in enumerate(snapshot.event_types)}
+
+    def stored_items(self, user_id: str) -> Array:
+        return self._stored(user_id)[0]
+
+    def unknown_events(self, request: Request) -> list[str]:
+        given = {its.event for its in request.history or () if isinstance(its, Event)}
+        return sorted(name for name in given if name and self._type(name) is None)
+
+    def queries(self, requests: Sequence[Request], times: list[int]) -> Queries:
+        rows = [self._history(request, now) for request, now in zip(requests, times, strict=True)]
+        lengths, table = np.array([len(row[0]) for row in rows]), self.snapshot.segments
+        items, *columns = map(np.concatenate, zip(*rows, strict=True))
+        histories = Histories(items, lengths.cumsum() - lengths, lengths.cumsum(), *columns)
+        known = [-1 if its.user_id is None else self.described.row(its.user_id) for its in requests]
+        segments = table.of_rows(np.array(known))
+        for row, request in zip(segments, requests, strict=True):
+            for attribute, segment in table.of_values(request.user or {}).items():
+                row[attribute] = segment
+        return Queries(histories, np.array(times), segments)
+
+    def _stored(self, user_id: str | None) -> Columns:
+        row, its = -1 if user_id is None else self.stored.row(user_id), self.snapshot.histories
+        at = slice(its.starts[row], its.ends[row]) if row >= 0 else slice(0)
+        return its.values[at], its.times[at], its.types[at], its.quantities[at]
+
+    def _type(self, name: str | None) -> int | None:
+        """None for one that the log does not count. A log with no types counts any."""
+        return self.types.get(type_name(name)) if name and self.types else NO_TYPE
+
+    def _history(self, request: Request, now: int) -> Columns:
+        stored = self._stored(request.user_id)
+        if not request.history:
+            return stored
+        numbers: dict[str | None, int | None] = {}
+        given = []
+        for row, entry in zip(self.items.rows(request.history_ids), request.history, strict=True):
+            name, seconds = (
+                (None, None) if isinstance(entry, str) else (entry.event, entry.timestamp)
+            )
+            if name not in numbers:
+                numbers[name] = self._type(name)
+            if row >= 0 and numbers[name] is not None:
+                given.append(
+                    (row, NO_TIME if seconds is None else round(1000 * seconds), numbers[name])
+                )
+        table = np.array(given, np.int64).reshape(-1, 3).T
+        added = *table[:2], table[2].astype(np.int8), np.full(len(given), np.nan, "f")
+        items, times, types, quantities = map(np.concatenate, zip(stored, added, strict=True))
+        if (untimed := times == NO_TIME).all():
+            return items, times, types, quantities
+        # Among timed entries, a bare one is as late as it can be: at the next one's time, or now.
+        following = np.where(untimed, len(times), np.arange(len(times)))
+        times = np.append(times, max(now, times.max()))[
+            np.minimum.accumulate(following[::-1])[::-1]
+        ]
+        order = np.argsort(times, kind="stable")
+        return items[order], times[order], types[order], quantities[order]

@@ -1,0 +1,155 @@
+"""What the ranker learns from: a window's candidates, with their features as service has them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from fairsid.audit.metrics import K
+from fairsid.data.dataset import Dataset
+from fairsid.data.events import Requests
+from fairsid.data.histories import NO_TIME, NO_TYPE, Queries
+from fairsid.model.frequency import Correction
+from fairsid.model.generator import Generator
+from fairsid.ragged import Array, Ragged
+from fairsid.ranking.features import features_of
+from fairsid.ranking.keyed import find, keys_of
+from fairsid.ranking.lists import batches, generate
+from fairsid.ranking.policy import Policy
+from fairsid.ranking.profiles import MAX_HISTORY, Profiles
+from fairsid.ranking.restrictions import Restrictions, Shelf
+from fairsid.ranking.state import State, Vocabulary
+
+# Shares of the requests that are asked with bare ids, and with times but no event types.
+BARE_SHARE, UNTYPED_SHARE = 0.12, 0.04
+NEWCOMER_SHARE = 0.12
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Requests' candidates, request by request."""
+
+    names: list[str]
+    features: Array  # [pairs, features] float16
+    labels: Array  # [pairs]
+    sizes: Array  # [requests] candidates.
+    gains: Array  # [requests] what each target weighs.
+    has_history: Array  # [requests]
+    horizon: float  # The oldest snapshot, in seconds.
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        columns = ("features", "labels", "sizes", "gains", "has_history")
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(its, name) for its in parts]) for name in columns
+        }
+        return replace(parts[0], horizon=max(its.horizon for its in parts), **arrays)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    dataset: Dataset
+    policy: Policy
+    groups: tuple[str, ...]
+    learnt: Correction
+    new_item_share: float
+    random: np.random.Generator
+
+    def examples(
+        self, generator: Generator, requests: Requests, limit: int, listed: Array
+    ) -> Iterator[Examples]:
+        """listed: [items] those that could have been shown in this window."""
+        vocabulary = Vocabulary.of_dataset(self.dataset)
+        for rows, activity in self.dataset.periods(requests.time):
+            chosen, weights = self._sample(requests[rows], -(-limit * len(rows) // len(requests)))
+            assert activity.unknown is not None
+            shelf = Shelf(listed & ~activity.unknown)
+            then, shelf = self._with_new_items(
+                State(generator, activity, vocabulary), chosen, shelf
+            )
+            queries = self._as_callers_ask(self.dataset.queries(chosen))
+            for batch in batches(self.random.permutation(len(chosen))):
+                yield self._of_batch(
+                    then, queries[batch], chosen.targets[batch], weights[batch], shelf
+                )
+
+    def _sample(self, requests: Requests, limit: int) -> tuple[Requests, Array]:
+        """A user's first request after a snapshot counts most, so that busy users do not rule."""
+        newcomers = requests.histories.lengths == 0
+        keys = requests.user * 2 + ~newcomers
+        visit = np.arange(len(requests)) - keys.searchsorted(keys)
+        order = np.argsort(visit + self.random.random(len(requests)))
+        # Returning users, without their history, make up for a lack of newcomers.
+        cold = order[np.argsort(~newcomers[order], kind="stable")]
+        cold = cold[: int(NEWCOMER_SHARE * min(limit, len(requests))) + 1]
+        warm = order[~newcomers[order]][: limit - len(cold) + 1]
+        chosen = requests[np.append(warm, cold)]
+        starts = np.append(chosen.histories.starts[: len(warm)], chosen.histories.ends[len(warm) :])
+        histories = replace(chosen.histories, starts=starts)
+        return replace(chosen, histories=histories), (1 + visit[np.append(warm, cold)]) ** -0.5
+
+    def _with_new_items(
+        self, state: State, requests: Requests, shelf: Shelf
+    ) -> tuple[State, Shelf]:
+        """Where few targets are new, some items pass for new, or none would ever be shown.
+
+        They take the place of as many that have no event, so a large dead stock still thins them.
+        """
+        unsold = state.activity.counts == 0
+        lacking = self.new_item_share - unsold[requests.targets.pairs()[1]].mean()
+        if lacking <= 0 or not self.dataset.listed.any():
+            return state, shelf
+        hidden = ~unsold & (self.random.random(len(unsold)) < lacking)
+        if (hidden | (state.generator.counts == 0)).all():
+            return state, shelf
+        holds = shelf.holds.copy()
+        if not self.dataset.facts.window_starts:
+            holds[self.random.permutation(np.flatnonzero(unsold & holds))[: hidden.sum()]] = False
+        generator = Generator(state.generator.model, hidden)
+        return replace(state, generator=generator, activity=state.activity.without(hidden)), Shelf(
+            holds
+        )
+
+    def _as_callers_ask(self, queries: Queries) -> Queries:
+        """Only stored histories have quantities, and a request may give no times or types."""
+        draws = self.random.random(len(queries))
+        histories = queries.histories.last(MAX_HISTORY).compact()
+        of_events = draws.repeat(histories.lengths)
+        histories.times[of_events < BARE_SHARE] = NO_TIME
+        histories.types[of_events < BARE_SHARE + UNTYPED_SHARE] = NO_TYPE
+        histories.quantities[of_events < 0.5] = np.nan
+        known = (draws >= 0.4) | (histories.lengths == 0) & (draws >= BARE_SHARE)
+        return Queries(histories, queries.now, np.where(known[:, None], queries.segments, -1))
+
+    @torch.no_grad()
+    def _of_batch(
+        self, state: State, queries: Queries, targets: Ragged, weights: Array, shelf: Shelf
+    ) -> Examples:
+        profiles = Profiles(state, queries)
+        # With the user's own items, since any request may ask for them.
+        anything = Restrictions.of_seen(queries.histories, False, shelf)
+        pairs = generate(profiles, anything, self.policy, K)
+        columns = features_of(pairs, self.groups)
+        if self.learnt.strength and "generator" in self.groups:
+            # The ranker must not see the generator's correction, or it would learn to undo it.
+            model = state.generator.model
+            by_item = self.learnt.of_items(model.items.counts, model.items.counts).cpu().numpy()
+            for name in ("generator.dense", "generator.log_prob"):
+                columns[name] += by_item[pairs.items]
+            columns["generator.prefix"] += self.learnt.of_paths(model).cpu().numpy()[pairs.items]
+        ideal = (1 / np.log2(np.arange(K) + 2)).cumsum()[targets.lengths.clip(max=K) - 1]
+        table = torch.from_numpy(np.array(list(columns.values()), "f"))
+        return Examples(
+            list(columns),
+            table.half().T.contiguous().numpy(),
+            find(keys_of(*targets.pairs()), pairs.keys) >= 0,
+            np.bincount(pairs.rows, minlength=len(queries)),
+            (weights / ideal).astype("f"),
+            profiles.lengths > 0,
+            float(np.nan_to_num(profiles.snapshot_age).max()),
+        )
