@@ -74,8 +74,9 @@ stages:
 
   refit:
     cmd: ${run_stage} refit
-    deps: [artifacts/validate/dataset, artifacts/embed, artifacts/audit]
-    params: [code.json: [refit]]  # Its settings are in the bundle that it goes on from.
+    deps: [artifacts/validate/dataset, artifacts/embed, artifacts/tokenize, artifacts/finetune,
+           artifacts/audit]
+    params: [seed, device, train, rank, debias, calibrate, retrain, code.json: [refit]]
     outs: [artifacts/refit]
 
 plots:

@@ -81,7 +81,7 @@ split:
   share: 0.1
   # A time window ends once it holds this many targets. null: take the share.
   targets: 20000
-  # Earlier time windows, half as long as validation, that the ranker learns from.
+  # Windows before validation, half as long, that the ranker learns from.
   windows: 3
   # Most returning users that are scored in each held-out part. null: 50,000, or fewer in a large
   # catalogue.

@@ -5,16 +5,13 @@ python benchmarks/new_items.py FOLDER [--seeds 0 1 2]
 
 import numpy as np
 import pandas as pd
-from fairsid.training.unseen import BARRED, with_bonus
-from protocols import PROTOCOLS, files, parser, print_means, run_until
+from protocols import PROTOCOLS, as_audited, files, parser, print_means, run_until
 
 from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.metrics import K, ndcg, recall
 from fairsid.data.events import Part
-from fairsid.model.network import GenerativeModel
-from fairsid.ranking.policy import Policy
-from fairsid.ranking.replay import replay
-from fairsid.ranking.scorer import Scorer
+from fairsid.ranking.lists import rank
+from fairsid.ranking.restrictions import Restrictions, Shelf
 
 SHARE = 0.05
 
@@ -32,26 +29,19 @@ def main() -> None:
         new = events.item_id.drop_duplicates().sample(frac=SHARE, random_state=seed)
         inputs = events[is_test | ~events.item_id.isin(new)], catalogue, None
         folder = chosen.work / f"{chosen.folder.name}-new-items-{seed}"
-        workspace = run_until("finetune", inputs, folder, PROTOCOLS["literature"] | {"seed": seed})
-        dataset, output = workspace.dataset, workspace.output("finetune")
-        model = GenerativeModel.load(output / "model.safetensors", workspace.device)
-        policy = Policy.model_validate_json((output / "policy.json").read_bytes())
+        workspace = run_until("audit", inputs, folder, PROTOCOLS["literature"] | {"seed": seed})
+        dataset, test = workspace.dataset, workspace.dataset.requests(Part.TEST)
+        [(_, activity)] = dataset.periods(test.time)
+        scorer, queries = as_audited(workspace).scorer.as_of(activity), dataset.queries(test)
 
-        test = dataset.requests(Part.TEST)
         is_new = np.isin(dataset.items["item_id"].to_numpy(), new)
         wants_new = is_new[test.targets.pairs()[1]]
         lists = {
-            name: replay(
-                Scorer(model, its, dataset.activity_after_training), dataset, test, K
-            ).items
-            for name, its in {
-                "fairsid": policy,
-                "new items barred": with_bonus(policy, BARRED),
-            }.items()
+            name: rank(scorer, queries, K, Restrictions.of_seen(test.histories, True, shelf)).items
+            for name, shelf in {"fairsid": None, "new items barred": Shelf(~is_new)}.items()
         }
-        lists["text neighbours"] = baseline_lists(dataset, model.items.vectors.cpu(), test, True)[
-            "text neighbours"
-        ]
+        rivals = baseline_lists(dataset, scorer.state.vectors.cpu(), test, True)
+        lists["text neighbours"] = rivals["text neighbours"]
         table = {
             name: {
                 "recall on new items": recall(its, test.targets)[wants_new].mean(),

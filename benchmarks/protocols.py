@@ -17,6 +17,8 @@ from fairsid.pipeline.stages import STAGES, run_stage
 from fairsid.pipeline.stages.validate import validate
 from fairsid.pipeline.workspace import Workspace
 from fairsid.progress import show_log
+from fairsid.serving.bundle import Bundle
+from fairsid.serving.recommender import Recommender
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
     "literature": {"split.method": "leave_last_out", "recommend.exclude_seen": True},
@@ -63,6 +65,11 @@ def run_until(
             run_stage(workspace, stage)
         done.touch()
     return workspace
+
+
+def as_audited(workspace: Workspace) -> Recommender:
+    bundle = Bundle.load(workspace.output("audit") / "bundle", workspace.device)
+    return Recommender(bundle, workspace.snapshot())
 
 
 def files(folder: Path) -> tuple[Path, Path, None]:

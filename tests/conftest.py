@@ -14,15 +14,13 @@ import torch
 from hypothesis import settings
 
 import fairsid
-from fairsid.data.activity import Activity, Neighbours
+from fairsid.data.events import Events
 from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import read_inputs
 from fairsid.data.reading.settings import DataSettings
 from fairsid.data.sample import generate_shop
 from fairsid.data.split import SplitSettings
 from fairsid.model.network import GenerativeModel, ModelSettings
-from fairsid.ranking.policy import Policy
-from fairsid.ranking.scorer import Scorer
 from fairsid.tokenizer.tokenizer import CodedItems
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -44,6 +42,7 @@ def quick():
         "train.max_epochs": 4,
         "train.learning_rate": 0.01,
         "finetune.max_epochs": 1,
+        "rank.requests": 1500,
         "retrain.last_pass_epochs": 0,
     }
 
@@ -152,21 +151,16 @@ def serving():
 
 
 @pytest.fixture(scope="session")
-def scorer_of():
-    """A scorer in which every item has two neighbours."""
+def events_of():
+    """Untyped events that all train. By default each is a basket of its own."""
 
-    def scorer_of(model, **policy):
-        items = np.arange(len(model.items))
-        others = np.stack([items + 1, items * 7], 1).ravel() % len(items)
-        neighbours = Neighbours(others, np.float32(1 + others % 3), np.full(len(items), 2))
-        defaults = {"beam_width": 180, "exact_up_to": 0, "exclude_seen": False}
-        return Scorer(
-            model,
-            Policy(**defaults | policy),
-            Activity(model.items.counts.cpu().numpy(), items % 7, (neighbours,)),
-        )
+    def events_of(user, item, basket=None):
+        user, item = np.asarray(user), np.asarray(item)
+        basket = np.arange(len(user)) if basket is None else np.asarray(basket)
+        rest = 0 * user, np.full(len(user), -1, np.int8), np.full(len(user), np.nan, "f"), user >= 0
+        return Events(user, item, basket, basket, *rest)
 
-    return scorer_of
+    return events_of
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from fairsid.audit.bootstrap import compare
 from fairsid.audit.evaluate import list_quality
 from fairsid.audit.gate import GateSettings, decide, duel, judge
 from fairsid.audit.probabilities import check_probabilities
+from fairsid.calibration.examples import Evidence, held_out_logits
 from fairsid.data.events import Part
 from fairsid.ranking.replay import replay
 from fairsid.serving.recommender import Recommender
@@ -67,7 +68,9 @@ def test_requests_that_the_champion_may_have_trained_on_do_not_count(recommender
 def test_probabilities_that_are_worse_than_a_constant_are_rejected(recommender, dataset):
     bundle = recommender.bundle
     overconfident = replace(bundle.calibrator, shifts=bundle.calibrator.shifts + 4)
-    checked = check_probabilities(recommender.scorer, overconfident, dataset)
+    held_out = held_out_logits(recommender.scorer, dataset, Part.FIT, 10)
+    evidence = Evidence.of(*held_out, overconfident.outcomes)
+    checked = check_probabilities(recommender.scorer, overconfident, dataset, evidence)
     audit = bundle.audit | {"calibration": checked}
     verdict = judge(
         Recommender(replace(bundle, audit=audit), recommender.snapshot),

@@ -77,14 +77,14 @@ def test_a_second_run_reruns_no_stage_and_registers_no_duplicate(copy, command):
     assert len(list(copy.glob("bentos/built/bentos/fairsid/v1-*"))) == 1
 
 
-def test_after_a_calibration_change_dvc_reruns_only_calibrate_and_audit(copy, command):
+def test_after_a_calibration_change_dvc_reruns_only_calibrate_and_what_follows(copy, command):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (["add", "."], ["commit", "-qm", "Start"]):
         subprocess.run(["git", *identity, *words], cwd=copy, check=True)
     params = copy / "params.yaml"
     params.write_text(params.read_text().replace("shrinkage: 1.0", "shrinkage: 50.0"))
     repro = command("repro", module="dvc", cwd=copy)
-    assert re.findall(r"Running stage '(\w+)'", repro.stdout) == ["calibrate", "audit"]
+    assert re.findall(r"Running stage '(\w+)'", repro.stdout) == ["calibrate", "audit", "refit"]
     changed = json.loads(command("metrics", "diff", "--json", module="dvc", cwd=copy).stdout)
     assert "log_loss" in changed["metrics.json"]
     assert "ndcg_at_10" not in changed["metrics.json"]

@@ -5,17 +5,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairsid.data.events import Part
+from fairsid.data.events import Events, Part
 from fairsid.data.split import SplitSettings, split_events
 from fairsid.errors import InputError
 
 logs = st.lists(st.tuples(*(st.integers(0, n) for n in (7, 9, 30))), min_size=1, max_size=80)
 
 
-def events_of(rows, **settings):
+def events_of(rows, targets_among=range(10), **settings):
     user, item, time = np.array(sorted(rows, key=lambda row: (row[0], row[2]))).T
     hashes = np.random.default_rng(0).integers(2**64, size=user.max() + 1, dtype=np.uint64)
-    return split_events(user, item, time, hashes, SplitSettings(**settings))[0]
+    is_target = np.isin(item, targets_among)
+    basket, part, _ = split_events(user, time, is_target, hashes, SplitSettings(**settings))
+    return Events(user, item, time, basket, part, 0 * user, 0 * user, is_target)
 
 
 @given(logs, st.sampled_from(["time", "users"]))
@@ -51,6 +53,26 @@ def test_leave_last_out_keeps_file_order_for_ties_and_trains_on_short_histories(
     test = events.requests(Part.TEST)
     assert (test.histories.row(0).tolist(), test.targets.row(0).tolist()) == ([9, 5, 7], [3])
     assert (len(test), events.training.item.tolist()) == (1, [9, 5, 1, 2])
+
+
+def test_only_the_objective_s_events_are_targets_and_the_others_are_history():
+    rows = [(0, item, time) for time, item in enumerate([1, 9, 2, 8, 3, 7, 4, 6])]
+    events = events_of(rows, targets_among=[1, 2, 3, 4], method="leave_last_out")
+    test = events.requests(Part.TEST)
+    assert (test.histories.row(0).tolist(), test.targets.row(0).tolist()) == (
+        [1, 9, 2, 8, 3, 7],
+        [4],
+    )
+    assert (len(test), events.training.item.tolist()) == (1, [1, 9, 2, 8])
+
+
+def test_earlier_windows_are_half_as_long_and_leave_most_of_the_log_to_the_first_stage(split, shop):
+    for windows, count in [(0, 1), (3, 4), (50, 6)]:
+        dataset = split(shop["events"], windows=windows)
+        ends = np.sort(dataset.events.time).searchsorted(dataset.facts.window_starts)
+        shares = np.diff(ends) / len(dataset.events)
+        assert shares == pytest.approx([0.05] * count + [0.1], abs=0.002)
+        assert len(dataset.first_events) == ends[0]
 
 
 @pytest.mark.parametrize("method", ["time", "leave_last_out", "users"])
@@ -112,10 +134,12 @@ def test_when_events_have_only_dates_a_list_s_purchases_are_not_in_its_history(s
     assert not histories.holds(bought.item.to_numpy()[:, None]).any()
 
 
-def test_an_item_s_events_so_far_hold_none_from_the_future_and_lag_little(dataset):
+def test_an_item_s_events_so_far_are_those_before_the_last_refresh(dataset):
     events = dataset.events
     late = events[events.part == Part.TEST]
     found = dataset.events_so_far(late.item, late.time)
-    earlier = ((events.item == late.item[:, None]) & (events.time < late.time[:, None])).sum(1)
-    assert (found <= earlier).all()
-    assert (earlier - found).sum() < 0.05 * (earlier - dataset.item_counts()[late.item]).sum()
+    refreshed = np.array([dataset.refreshes[dataset.refreshes <= time].max() for time in late.time])
+    assert len(set(refreshed)) == 2
+    assert (
+        found == ((events.item == late.item[:, None]) & (events.time < refreshed[:, None])).sum(1)
+    ).all()

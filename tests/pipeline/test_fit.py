@@ -2,21 +2,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from fairsid.model.exact import score_all
-from fairsid.model.ranking import rank
 
 import fairsid
 from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.metrics import ndcg
 from fairsid.data.events import Part
+from fairsid.data.sample import generate_shop
+from fairsid.ranking.lists import rank
 from fairsid.ranking.replay import replay
-from fairsid.ranking.scorer import Scorer
 
 
 def assert_same_model(first, second):
     for part in (
         lambda b: b.model.state_dict(),
         lambda b: b.model.items.tensors(),
+        lambda b: b.weights.ranker.state_dict(),
         lambda b: b.calibrator.layers.state_dict(),
     ):
         torch.testing.assert_close(part(first.bundle), part(second.bundle), rtol=0, atol=0)
@@ -37,14 +37,11 @@ def test_the_model_learns_the_shop_s_tastes(recommender, dataset):
     assert against_baselines(recommender, dataset) > 1.1
 
 
-def test_a_beam_over_a_third_of_the_prefixes_finds_nearly_all_of_the_exact_top_ten(recommender):
-    narrow = recommender.scorer.policy.model_copy(update={"beam_width": 12, "exact_up_to": 0})
-    scorer = Scorer(recommender.scorer.model, narrow, recommender.snapshot.activity)
-    histories = recommender.snapshot.histories[:200]
-    exact = score_all(scorer, scorer.query(histories))
-    exact[histories.pairs()] = -torch.inf
-    found = rank(scorer, histories, 10)[0]
-    assert (found[:, :, None] == exact.topk(10).indices.numpy()[:, None]).any(1).mean() > 0.85
+def test_a_large_catalogue_s_searches_find_nearly_all_of_the_exact_top_ten(recommender):
+    exact, queries = recommender.scorer, recommender.snapshot.queries(0)[:200]
+    narrow = exact.under(exact.policy.model_copy(update={"beam_width": 12, "exact_up_to": 0}))
+    found, wanted = (rank(its, queries, 10).items for its in (narrow, exact))
+    assert (found[:, :, None] == wanted[:, None]).any(1).mean() > 0.95
 
 
 def test_the_seed_alone_decides_the_model_whatever_the_order_of_rows_or_the_test_events(
@@ -92,3 +89,11 @@ def test_items_that_only_test_events_name_change_nothing_that_is_fitted(split, s
     first, second = (fairsid.fit(log, settings=quick) for log in (events, renamed))
     assert_same_model(first, second)
     assert second.recommend("U0001", allow=[renamed.item_id.iloc[-1]], exclude_seen=False).items
+
+
+def test_a_thin_log_is_served_no_worse_than_by_the_best_simple_rule(
+    split, items_with_vectors, quick
+):
+    events = generate_shop(280, seed=2)["events"][:3000]
+    recommender = fairsid.fit(events, items_with_vectors, settings=quick)
+    assert against_baselines(recommender, split(events, items_with_vectors)) > 1

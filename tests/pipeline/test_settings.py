@@ -7,10 +7,10 @@ from ruamel.yaml import YAML
 from fairsid.errors import InputError
 from fairsid.overrides import parse_overrides
 from fairsid.pipeline import code_hashes
-from fairsid.pipeline.create import TEMPLATE
 from fairsid.pipeline.params import read_params
 from fairsid.pipeline.settings import PipelineSettings, flatten
 from fairsid.pipeline.stages import STAGES
+from fairsid.pipeline.template import TEMPLATE
 
 
 def test_params_yaml_reads_back_as_the_defaults():

@@ -53,8 +53,8 @@ def test_a_replica_follows_what_is_published(store, recommender, tmp_path):
     assert "holds no snapshot" in follower.problems["snapshot"]
     (mine := tmp_path / "shared folder" / "snapshots" / "mine").mkdir(parents=True)
     for users in (3, 2, 1):
-        kept = np.arange(len(recommender.snapshot.user_ids)) < users
-        recommender.snapshot.with_users(kept).save(tmp_path / str(users))
+        fewer = recommender.snapshot.without_users(lambda ids, n=users: np.arange(len(ids)) >= n)
+        fewer.save(tmp_path / str(users))
         location.publish("snapshot", tmp_path / str(users), keep_previous=users > 1)
         follower.look()
         assert (len(follower.recommender.snapshot.user_ids), follower.problems) == (users, {})

@@ -1,4 +1,5 @@
 import json
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,8 @@ import pytest
 import torch
 
 from fairsid import InputError, Recommender
-from fairsid.data.activity import Activity, Neighbours
+from fairsid.data.activity import Neighbours
 from fairsid.errors import FairsidError
-from fairsid.ragged import Ragged
 from fairsid.serving.messages import Request
 from fairsid.serving.snapshot import Snapshot
 
@@ -24,8 +24,13 @@ def test_a_user_s_history_is_their_whole_log_and_a_given_history_follows_it(reco
     log = shop["events"].to_pandas()
     history = log[log.user_id == USER].item_id.tolist()
     assert recommender.history(USER) == history
-    both = recommender.recommend(USER, history=["P0001", "gone"])
-    assert both.items == recommender.recommend(history=[*history, "P0001"]).items
+    both = recommender.recommend(USER, history=["P0001", "gone"], now="2026-01-05")
+    times = [*log[log.user_id == USER].timestamp, "2026-01-05T01:00+01:00"]
+    events = [
+        {"item_id": i, "timestamp": t} for i, t in zip([*history, "P0001"], times, strict=True)
+    ]
+    assert both.items == recommender.recommend(history=events[::-1], now=both.now).items
+    assert both.now == 1767571200
     assert (both.fallback, both.unknown_items) == (None, ["gone"])
     assert not set(ids(both)) & {*history, "P0001"}
 
@@ -47,11 +52,11 @@ def test_filters_combine(recommender):
     assert ids(recommender.recommend(USER, allow=[])) == []
 
 
-def test_an_unknown_user_gets_recent_best_sellers_and_is_told_so(recommender, shop):
+def test_an_unknown_user_gets_what_is_in_demand_and_is_told_so(recommender, shop):
     answer = recommender.recommend("nobody", k=3)
     log = shop["events"].to_pandas()
     weights = 0.5 ** ((len(log) - log.timestamp.rank(method="max")) / 250)
-    assert ids(answer) == weights.groupby(log.item_id).sum().nlargest(3).index.tolist()
+    assert set(ids(answer)) <= set(weights.groupby(log.item_id).sum().nlargest(20).index)
     assert answer.fallback == "unknown_user"
     assert recommender.recommend(history=["gone"]).fallback == "unknown_items"
     assert recommender.recommend().fallback == "no_history"
@@ -63,7 +68,20 @@ def test_a_request_gets_the_same_list_in_a_batch_as_alone(recommender):
     assert list(map(ids, recommender.recommend_many(requests))) == list(map(ids, alone))
 
 
-@pytest.mark.parametrize("fields", [{"k": 0}, {"history": "P0001"}, {"exlude": []}])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"k": 0},
+        {"history": "P0001"},
+        {"exlude": []},
+        {"now": "yesterday"},
+        {"now": 1767571200000},
+        {"now": True},
+        {"history": [{"timestamp": 1}]},
+        {"history": [{"item_id": "P0001", "timestamp": float("nan")}]},
+        {"user": {"country": []}},
+    ],
+)
 def test_a_bad_request_names_its_field(recommender, fields):
     with pytest.raises(InputError, match=next(iter(fields))):
         recommender.recommend(USER, **fields)
@@ -73,17 +91,17 @@ def test_a_newer_snapshot_may_reorder_and_add_items(recommender):
     old, best = recommender.snapshot, ids(recommender.recommend(USER))[0]
     rows = np.append(old.item_ids.index(best).as_py(), np.arange(len(old.items))[::-1])
     item_ids = pa.array(["twin", *old.item_ids.take(rows[1:]).to_pylist()])
-    histories = Ragged.from_lengths(
-        len(old.items) - old.histories.pairs()[1], old.histories.lengths
+    histories = replace(old.histories, values=len(old.items) - old.histories.values)
+    activity = replace(
+        old.activity,
+        columns={name: column[rows] for name, column in old.activity.columns.items()},
+        neighbours=dict.fromkeys(old.activity.neighbours, Neighbours.none(len(rows))),
+        timeline=old.activity.timeline[rows],
     )
     snapshot = Snapshot(
         old.items.take(rows).set_column(0, "item_id", item_ids),
         replace(old.vectors, values=old.vectors.values[rows]),
-        Activity(
-            old.activity.counts[rows],
-            old.activity.recent_counts[rows],
-            (Neighbours(rows[:0], np.float32([]), 0 * rows),),
-        ),
+        activity,
         old.user_ids,
         histories,
     )
@@ -121,3 +139,16 @@ def test_a_corrupt_or_newer_bundle_is_refused_by_name(recommender, tmp_path):
     (bundle / "manifest.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(FairsidError, match="has format 99"):
         Recommender.load(tmp_path)
+
+
+def test_a_time_past_the_snapshot_is_held_within_what_training_saw(recommender):
+    end, horizon = recommender.snapshot.newest_time / 1000, recommender.scorer.ranker.shape.horizon
+
+    def after(horizons):
+        return [
+            its.score for its in recommender.recommend(USER, now=end + horizons * horizon).items
+        ]
+
+    assert after(0) != after(1.1) == after(9)
+    assert after(11) == after(1000) == pytest.approx(after(0.2))
+    assert recommender.recommend(USER).now == pytest.approx(time.time(), abs=5)

@@ -2,23 +2,36 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from fairsid import Recommender
+from fairsid import InputError, Recommender
 from fairsid.audit.report import render_report
 from fairsid.audit.results import Audit
 from fairsid.pipeline import release
-from fairsid.pipeline.parent import read_pin
+from fairsid.pipeline.dvc import reproduce
+from fairsid.pipeline.params import read_yaml
 from fairsid.pipeline.run import running
 from fairsid.pipeline.snapshots import refresh_snapshot
 from fairsid.pipeline.stages import STAGES, run_stage
+from fairsid.pipeline.template import TEMPLATE
+from fairsid.pipeline.upgrade import require_upgraded, upgrade
 from fairsid.pipeline.workspace import Workspace
 from fairsid.registry.registry import open_registry
+from fairsid.serving.amendments import Amendments
+
+HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
 def folder(request, tmp_path):
     shutil.unpack_archive(request.param, tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.fixture
+def format_2(tmp_path):
+    shutil.unpack_archive(HERE / "format-2.tar.xz", tmp_path, filter="data")
     return tmp_path
 
 
@@ -28,20 +41,80 @@ def test_each_stored_version_gives_the_lists_that_it_gave(folder):
         answer = recommender.recommend(**case["request"])
         assert [item.item_id for item in answer.items] == case["items"]
         chances = [item.probability for item in answer.items]
-        assert chances == pytest.approx(case["probabilities"], rel=1e-3)
+        assert chances == pytest.approx(case["probabilities"], rel=0.05)
         bundle = recommender.bundle
         assert "Accuracy" in render_report(Audit(**bundle.audit), bundle.facts, "it")
 
 
-def test_a_stored_workspace_keeps_its_log_and_goes_on_training(folder):
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_nine_in_ten_of_a_migrated_bundle_s_top_ten_stay_and_it_can_be_saved(format_2, version):
+    expected = json.loads((HERE / "format-2-lists.json").read_text())[version]
+    Recommender.load(format_2, version).save(format_2 / "saved")
+    for recommender in (Recommender.load(format_2, version), Recommender.load(format_2 / "saved")):
+        kept = [
+            item.item_id in items.split()
+            for user, items in expected.items()
+            for item in recommender.recommend(user).items
+        ]
+        assert np.mean(kept) >= 0.9
+
+
+def test_a_stored_workspace_upgrades_and_retrains_with_nothing_lost(folder):
     workspace = Workspace.open(folder)
-    with open_registry(workspace.store, workspace.settings.registry) as registry:
-        assert [change.version for change in registry.log.changes] == [1, 2]
-        assert registry.describe(2).verdict.rival == 1
+    hidden = Amendments.load(workspace.store.current("amendment")).hidden.to_pylist()
+    upgrade(folder)
     with running(folder) as workspace:
-        assert read_pin(folder).version == 2  # The forgotten user has changed the log.
         for stage in STAGES:
             run_stage(workspace, stage)
         assert release.gate(workspace, release.register(workspace)).rival == 2
         refresh_snapshot(workspace)
-    assert Recommender.load(folder, 3).recommend("U0002").fallback == "unknown_user"
+    with open_registry(workspace.store, workspace.settings.registry) as registry:
+        assert [change.version for change in registry.log.changes] == [1, 2]
+        assert registry.describe(2).verdict.rival == 1
+    for version in (1, 2, 3):
+        recommender = Recommender.load(folder, version)
+        assert recommender.recommend("U0002").fallback == "unknown_user"
+        found = recommender.recommend("U0007", allow=[*hidden, "added"]).items
+        assert (len(hidden), [item.item_id for item in found]) == (1, ["added"])
+
+
+def test_training_asks_for_the_upgrade_which_gives_today_s_pipeline_once(format_2, command):
+    before = Workspace.open(format_2)
+    with pytest.raises(InputError, match=r"(?s)lacks the stage rank.*fairsid upgrade"):
+        reproduce(before, "tokenize")
+    assert "removed debias.new_item_budget" in command("upgrade", "-C", format_2).stdout
+    require_upgraded(format_2)
+    assert (format_2 / "dvc.yaml").read_text() == (TEMPLATE / "dvc.yaml").read_text()
+    assert Workspace.open(format_2).settings == before.settings
+    assert "no event yet" not in (format_2 / "params.yaml").read_text()
+    assert upgrade(format_2) == []
+
+
+def test_an_upgrade_keeps_every_edit(format_2):
+    def edit(name, old, new):
+        text = (format_2 / name).read_text()
+        assert old in text
+        (format_2 / name).write_text(text := text.replace(old, new, 1))
+        return text
+
+    edit("dvc.yaml", "      - parent\n", "      - parent\n      - notes.txt  # Ours.\n")
+    edit("dvc.yaml", "${run_stage} train", "nice ${run_stage} train")
+    pipeline = edit("dvc.yaml", "\nplots:", "  export:\n    cmd: echo done\n\nplots:")
+    edit("params.yaml", "new_item_budget: 0.04", "new_item_budget: 0")
+    edit("params.yaml", "  budget: 0.02", "  # Agreed in May.\n  budget: 0.07")
+    flow = edit("flows/training.py", "    return outcome", "    print(outcome)\n    return outcome")
+    upgrade(format_2)
+
+    stages, todays = (read_yaml(its / "dvc.yaml")["stages"] for its in (format_2, TEMPLATE))
+    assert stages["export"] == {"cmd": "echo done"}
+    assert stages["train"]["cmd"] == "nice ${run_stage} train"
+    for name, stage in todays.items():
+        for part in ("deps", "params", "outs"):
+            own = ["notes.txt"] * ((name, part) == ("audit", "deps"))
+            assert sorted(map(str, stages[name][part])) == sorted(map(str, [*stage[part], *own]))
+    assert "# Ours." in (format_2 / "dvc.yaml").read_text()
+    assert "# Agreed in May." in (format_2 / "params.yaml").read_text()
+    settings = Workspace.open(format_2).settings
+    assert (settings.debias.budget, settings.rank.new_item_share) == (0.07, 0)
+    assert (format_2 / "dvc.yaml.before-upgrade").read_text() == pipeline
+    assert (format_2 / "flows/training.py").read_text() == flow

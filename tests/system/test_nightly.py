@@ -13,7 +13,7 @@ USER = "U0007"
 
 def lists(folder, model="champion"):
     recommender = Recommender.load(folder, model)
-    return [its.tolist() for its in recommender.lists(recommender.snapshot.histories, 10)]
+    return [its.tolist() for its in recommender.lists(recommender.snapshot.queries(0), 10)]
 
 
 def holding(folder, text):

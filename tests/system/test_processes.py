@@ -27,7 +27,7 @@ def work(folder):
     random = np.random.default_rng(0)
     user = np.repeat(np.arange(30), random.integers(2, 9, 30))
     index = np.arange(len(user))
-    events = Events(user, random.integers(60, size=len(user)), index, index, 0 * index)
+    events = Events(user, random.integers(60, size=len(user)), index, index, *[0 * index] * 4)
 
     def fresh():
         torch.manual_seed(0)

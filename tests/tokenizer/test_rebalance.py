@@ -3,9 +3,9 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from fairsid.model.exact import dense_and_lift
 
 from fairsid.hardware import CPU
+from fairsid.model.generator import Generator
 from fairsid.model.network import GenerativeModel, ModelSettings
 from fairsid.ragged import Ragged
 from fairsid.tokenizer.fitting import TokenizeSettings, fit_tokenizer
@@ -72,13 +72,18 @@ def test_the_frozen_tokenizer_gives_an_untrained_item_the_same_id_later(before_a
     assert torch.equal(tokenizer.code(raw[280:], old.counts[280:]).codes, new.codes[280:])
 
 
-def test_a_split_keeps_the_total_probability_of_a_token_s_items(before_and_after, scorer_of):
+def test_a_split_keeps_the_total_probability_of_a_token_s_items(before_and_after):
     _, old, _, new = before_and_after
     model = GenerativeModel(old, ModelSettings(width=16, generated_levels=2)).eval()
 
     def totals(model):
-        scorer = scorer_of(model)
-        chances = sum(dense_and_lift(scorer, scorer.query(Ragged.from_lists([[1, 2, 3]])))).exp()
-        return old.codes[:, 0].bincount(chances[0])
+        generator = Generator(model)
+        states, members = (
+            generator.states(Ragged.from_lists([[1, 2, 3]])),
+            torch.arange(len(generator.trained)),
+        )
+        log_probs = generator.leaf_log_probs(states, 0 * members, members)
+        log_probs += generator.sibling_log_probs(model.dense_queries(states), 0 * members, members)
+        return old.codes[generator.trained, 0].bincount(log_probs.exp())
 
     assert torch.allclose(totals(model.for_items(new)), totals(model), atol=1e-5)

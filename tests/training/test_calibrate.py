@@ -3,17 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from fairsid.model.ranking import rank
-from fairsid.training.ranking_head import fit_appeal, two_heads
 
 import fairsid
 from fairsid import InputError, Recommender
 from fairsid.audit.report import render_report
 from fairsid.audit.results import CONSTANT, OURS, Audit
 from fairsid.calibration.contexts import HISTORY, POSITION
-from fairsid.calibration.examples import Examples, held_out_logits, shown, shown_features
+from fairsid.calibration.examples import Examples, held_out_logits, of_shown, shown
 from fairsid.data.events import Part
 from fairsid.data.sample import POSITION_DECAY, PURCHASE_RATE, generate_shop
+from fairsid.ranking.lists import rank
+from fairsid.training.outcomes import fit_appeal, two_heads
 
 USER, WIDE = "U0007", {"method": "users", "share": 0.3}
 
@@ -79,9 +79,9 @@ def test_a_request_s_context_selects_the_curve_and_leaves_the_order(with_clicks,
 
 
 @pytest.mark.parametrize("user", [USER, None])
-def test_the_head_s_order_and_probabilities_depend_on_no_filter(with_clicks, user):
+def test_the_clicks_order_and_probabilities_depend_on_no_filter(with_clicks, user):
     facts = with_clicks.bundle.facts
-    policy = facts.policy.at(0).model_copy(update={"reorder": True, "unseen_bonus": 0})
+    policy = facts.policy.at(0).model_copy(update={"reorder": True})
     bundle = replace(with_clicks.bundle, facts=facts.model_copy(update={"policy": policy}))
     recommender = Recommender(bundle, with_clicks.snapshot)
     whole = recommender.recommend(user).items[::3]
@@ -90,17 +90,18 @@ def test_the_head_s_order_and_probabilities_depend_on_no_filter(with_clicks, use
     assert [item.probability for item in few] == pytest.approx(
         [i.probability for i in whole], rel=1e-3
     )
-    ranked = rank(recommender.scorer, recommender.snapshot.histories[:5], 10)
+    ranked = rank(recommender.scorer, recommender.snapshot.queries(0)[:5], 10)
     assert np.array_equal(ranked.scores, ranked.logits[..., 0])
 
 
 def test_an_impression_is_scored_without_its_own_clicks_or_later_ones(with_clicks, log):
     examples = shown(log, Part.TEST, limit=40)
-    features = shown_features(with_clicks.scorer, log, examples)
+    scorer = with_clicks.scorer
+    features = of_shown(scorer, log, examples, scorer.logits)
     row = int(examples.contexts[HISTORY].argmax())
     user, time = examples.user[row], examples.time[row]
     future = (log.events.user == user) & (log.events.time >= time)
-    without = shown_features(with_clicks.scorer, replace(log, events=log.events[~future]), examples)
+    without = of_shown(scorer, replace(log, events=log.events[~future]), examples, scorer.logits)
     assert future.any()
     torch.testing.assert_close(without[row], features[row], atol=1e-3, rtol=1e-3)
 

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import fairsid
-from fairsid.data.events import Events
 from fairsid.model import network
 from fairsid.model.frequency import Correction
 from fairsid.training import loop
@@ -17,11 +16,10 @@ NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture
-def events():
+def events(events_of):
     random = np.random.default_rng(0)
     user = np.repeat(np.arange(30), random.integers(2, 9, 30))
-    index = np.arange(len(user))
-    return Events(user, random.integers(40, size=len(user)), index, index, 0 * index)
+    return events_of(user, random.integers(40, size=len(user)))
 
 
 @pytest.fixture(params=["dense", "sparse"])

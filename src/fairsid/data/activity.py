@@ -17,9 +17,9 @@ HALF_LIVES = {
     "lasting": (0.25, 4000),
 }
 # An item's totals, which are 0 before its first event, and its averages, which are then NaN.
-TOTALS = ("events", *HALF_LIVES, "targets", "newcomers", "users", "returners")
-AVERAGES = ("age", "idle", "interval", "basket", "quantity")
-NEIGHBOURS = ("near", "next", "shared")
+TOTALS = ("events", *HALF_LIVES, "targets", "users", "returners")
+AVERAGES = ("age", "idle", "interval")
+NEIGHBOURS = ("near", "next", "shared", "lately")
 
 
 def popularity_groups(counts: Array) -> Array:

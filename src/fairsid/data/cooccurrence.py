@@ -13,6 +13,7 @@ NEAR_REACH, NEXT_REACH = 3, 8
 BACKWARD = 0.3  # What a pair counts in the other order.
 SHARED_ITEMS = 200  # A user's last items that count, since their pairs grow with the square.
 PRIOR = 2  # Events added to each item's, so that one chance meeting makes no neighbour.
+NEGLIGIBLE = 1e-3
 PAIRS_PER_CHUNK = 2**24
 
 
@@ -29,16 +30,23 @@ def chosen_next(events: Events, items: int, weights: Array) -> sparse.csr_array:
     return (scale @ (pairs + BACKWARD * pairs.T) @ scale).tocsr()
 
 
-def shared_users(events: Events, items: int, weights: Array) -> Iterator[sparse.csr_array]:
-    """The cosine of items' users, some rows at a time. A busy user counts less in each pair."""
-    kept = np.flatnonzero(
-        events.user.searchsorted(events.user + 1) - np.arange(len(events)) <= SHARED_ITEMS
+def shared_users(
+    events: Events, items: int, weights: Array, neighbour_weights: Array
+) -> Iterator[sparse.csr_array]:
+    """What an item's users also chose, some rows at a time. With equal weights it is a cosine.
+
+    A busy user counts less in each pair.
+    """
+    from_end = events.user.searchsorted(events.user + 1) - np.arange(len(events))
+    kept, shape = from_end <= SHARED_ITEMS, (events.user[-1] + 1, items)
+    owned, others = (
+        sparse.csr_array((its[rows], (events.user[rows], events.item[rows])), shape).sqrt()
+        for its in (weights, neighbour_weights)
+        for rows in [kept & (its > NEGLIGIBLE)]
     )
-    places = events.user[kept], events.item[kept]
-    owned = sparse.csr_array((weights[kept], places), (events.user[-1] + 1, items)).sqrt()
     sizes = np.diff(owned.indptr)
-    scale = _damping(owned.power(2).sum(axis=0))
-    left, right = (owned @ scale).T.tocsr(), (_damping(sizes) @ owned @ scale).tocsr()
+    left = (owned @ _damping(owned.power(2).sum(axis=0))).T.tocsr()
+    right = (_damping(sizes) @ others @ _damping(others.power(2).sum(axis=0))).tocsr()
     work = np.bincount(owned.indices, sizes.repeat(sizes), items).cumsum()
     edges = np.flatnonzero(np.diff(work // PAIRS_PER_CHUNK)) + 1
     for start, end in zip([0, *edges], [*edges, items], strict=True):

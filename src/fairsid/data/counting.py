@@ -35,7 +35,10 @@ def count_activity(events: Events, listed: Array, segments: Array) -> Activity:
         {
             "near": strongest([chosen_near(events, items)], MAX_NEIGHBOURS),
             "next": strongest([chosen_next(events, items, lasting)], MAX_NEIGHBOURS),
-            "shared": strongest(shared_users(events, items, lasting), MAX_NEIGHBOURS),
+            "shared": strongest(shared_users(events, items, lasting, lasting), MAX_NEIGHBOURS),
+            "lately": strongest(
+                shared_users(events, items, lasting, weights["recent"]), MAX_NEIGHBOURS
+            ),
         },
         _favourites(events, items, lasting, segments),
         timeline.reshape(items, ERAS),
@@ -46,28 +49,24 @@ def count_activity(events: Events, listed: Array, segments: Array) -> Activity:
 
 
 def _habits(events: Events, items: int, weights: Array, end: int) -> dict[str, Array]:
-    def mean(chosen: Array, values: Array) -> Array:
-        known = np.isfinite(values)
-        counts = np.bincount(chosen[known], minlength=items)
-        return np.bincount(chosen[known], values[known], items) / np.where(counts, counts, np.nan)
-
     order = np.argsort(events.user * items + events.item, kind="stable")
     user, item, time = events.user[order], events.item[order], events.time[order]
     again = np.append(False, (user[1:] == user[:-1]) & (item[1:] == item[:-1]))
     oldest, newest = np.full((2, items), np.nan)
     np.fmax.at(oldest, item, (end - time) / 1000)
     np.fmin.at(newest, item, (end - time) / 1000)
-    gaps = np.diff(time, prepend=0)[again] / 1000
+    gaps, repeats = (
+        np.diff(time, prepend=0)[again] / 1000,
+        np.bincount(item[again], minlength=items),
+    )
+    log_gaps = np.bincount(item[again], np.log1p(gaps), items) / np.where(repeats, repeats, np.nan)
     return {
         "targets": np.bincount(events.item, weights * events.is_target, items),
-        "newcomers": np.bincount(events.item, weights * ~events.has_history, items),
         "users": np.bincount(item[~again], minlength=items),
         "returners": np.bincount(item[again & ~np.roll(again, 1)], minlength=items),
         "age": oldest,
         "idle": newest,
-        "interval": np.expm1(mean(item[again], np.log1p(gaps))),
-        "basket": mean(events.item, np.log(np.bincount(events.basket)[events.basket])),
-        "quantity": mean(events.item, np.log(events.quantity)),
+        "interval": np.expm1(log_gaps),
     }
 
 

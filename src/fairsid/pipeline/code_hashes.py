@@ -34,5 +34,6 @@ def _imports(path: Path) -> list[Path]:
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("fairsid.")
         for name in (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
     ]
-    files = (PACKAGE.parent / f"{str(name).replace('.', '/')}.py" for name in names)
+    paths = [str(name).replace(".", "/") for name in names]
+    files = (PACKAGE.parent / f"{path}{end}.py" for path in paths for end in ("", "/__init__"))
     return [file for file in files if file.exists()]

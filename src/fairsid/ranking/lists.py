@@ -70,7 +70,7 @@ def fill(ranked: Ranked, scorer: Scorer, scored: Scored) -> None:
     )
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def score(scorer: Scorer, queries: Queries, k: int, restrictions: Restrictions) -> Iterator[Scored]:
     for requests, its in _batches(restrictions, len(scorer.state.activity.counts)):
         profiles = scorer.profiles(queries[requests])

@@ -17,6 +17,8 @@ from fairsid.ranking.state import State
 MAX_HISTORY = 1000  # Events that features read.
 # What an event weighs beside the next one, and a basket beside the next one.
 LATEST, FAST, SLOW = 0.7, 0.6, 0.92
+STALE, TYPICAL_WAIT = 10, 0.2  # In units of the oldest snapshot that training saw.
+LAST_ITEMS = 5
 NEAR_REACH, SEEDS = 8, 40  # The last events, and the weightiest items, whose neighbours count.
 
 
@@ -44,14 +46,20 @@ class Profiles:
         baskets = self.opens.cumsum()
         self.baskets_back = baskets[lasts] - baskets
         self.fast, self.slow = FAST**self.baskets_back, SLOW**self.baskets_back
-        self.latest = LATEST**self.events_back
+        span = state.generator.model.settings.history
+        self.latest = LATEST**self.events_back * (self.events_back < span)
 
         # Seconds after the snapshot's newest event, or NaN.
         end = state.activity.newest_time if state.vocabulary.has_times else None
         self.times, now = _seconds(times, end), _seconds(queries.now, end)
         self.last_visit = self.of_last_event(self.times)  # [requests]
-        latest = np.fmax(self.last_visit, 0) + horizon
-        self.now = np.minimum(np.where(now < self.last_visit, self.last_visit, now), latest)
+        now, known = (
+            np.where(now < self.last_visit, self.last_visit, now),
+            np.fmax(self.last_visit, 0),
+        )
+        # Long past all that is known, the log has ended, and the clock says nothing of it.
+        wait = np.where(now - known > STALE * horizon, TYPICAL_WAIT * horizon, horizon)
+        self.now = np.minimum(now, known + wait)
         self.snapshot_age = self.now.clip(0, horizon)  # [requests]
 
     def __len__(self) -> int:
@@ -95,6 +103,7 @@ class Profiles:
             "near": (np.flatnonzero(latest), {"near": latest}),
             "next": (weighty, {"next_fast": fast, "next_slow": slow}),
             "shared": (weighty, {"shared_fast": fast, "shared_slow": slow}),
+            "lately": (weighty, {"lately_fast": fast, "lately_slow": slow}),
         }
         found = [tables[name].of(items[ways[name][0]]) for name in NEIGHBOURS]
         keys = [
@@ -122,6 +131,14 @@ class Profiles:
             groups = Groups.of(keys_of(rows.repeat(lengths), items))
             found.append(Sums(groups.keys, {"share": shares[groups.order]}))
         return found
+
+    @cached_property
+    def last_items(self) -> Tensor:
+        """[LAST_ITEMS, requests] the newest first. A short history repeats its oldest."""
+        at = np.maximum(
+            self.histories.ends - 1 - np.arange(LAST_ITEMS)[:, None], self.histories.starts
+        )
+        return self.state.generator.tensor(np.append(self.items, 0)[at])
 
     @cached_property
     def states(self) -> Tensor:

@@ -47,6 +47,25 @@ class Ranker(nn.Module):
             scaled = layer(scaled).relu_()
         return logits + (scaled @ self.last).float() if len(self.hidden) else logits
 
+    @classmethod
+    def mean_of(cls, members: list["Ranker"]) -> Self:
+        """One wider network whose logits are the mean of theirs. They share a shape and a scale."""
+        first, weights = members[0], [its.state_dict() for its in members]
+        widths = [len(members) * width for width in first.shape.widths]
+        whole, joined = cls(first.shape.model_copy(update={"widths": widths})), {}
+        for name in weights[0]:
+            parts = [its[name] for its in weights]
+            if name == "last":
+                joined[name] = torch.cat(parts) / len(parts)
+            elif not name.startswith("hidden"):
+                joined[name] = torch.stack(parts).mean(0)
+            elif name.endswith(("bias", "hidden.0.weight")):
+                joined[name] = torch.cat(parts)
+            else:
+                joined[name] = torch.block_diag(*parts)
+        whole.load_state_dict(joined)
+        return whole.to(first.mean.device).requires_grad_(False)
+
     def reshaped(self, features: list[str], outputs: int, outcomes: int) -> "Ranker":
         """With the same first output. Further features and outputs have no weight yet."""
         changes = {"features": features, "outputs": outputs, "outcomes": outcomes}

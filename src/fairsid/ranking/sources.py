@@ -84,6 +84,7 @@ def together(search: Search, count: int) -> Array:
     """What others chose with the history's items, and is in demand."""
     keys, sums = search.profiles.neighbours
     strength = sums["next_fast"] + sums["shared_fast"] + sums["shared_slow"] + 1e-3 * sums["near"]
+    strength += sums["lately_slow"]
     return search.best(keys, strength * search.state.demand[pairs_of(keys)[1]] ** 0.3, count)
 
 
@@ -132,7 +133,7 @@ SOURCES: dict[str, Callable[[Search, int], Array]] = {
     source.__name__: source for source in (generated, together, own, demand, text, new, segment)
 }
 DEPTHS = {
-    "generated": 70,
+    "generated": 100,
     "together": 70,
     "own": 120,
     "demand": 50,

@@ -15,6 +15,7 @@ from fairsid.model.generator import Generator
 from fairsid.ragged import Array
 from fairsid.ranking.appeal import Appeal
 from fairsid.ranking.pools import Pool
+from fairsid.ranking.words import title_words, word_weights
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Vocabulary:
 
     categories: dict[str, Array]  # By column, [items] the value's number, or -1.
     log_prices: Array | None
+    words: Array | None  # Of the titles.
     event_types: list[str]
     user_attributes: list[str]
     has_times: bool
@@ -39,7 +41,8 @@ class Vocabulary:
         if prices is not None and prices.type == pa.float64():
             amounts = prices.to_numpy().astype("f")
             logs = np.log(np.where(amounts > 0, amounts, np.nan))
-        return cls(categories, logs, event_types, attributes, facts.has_times)
+        words = title_words(items["title"]) if items["title"].null_count < len(items) else None
+        return cls(categories, logs, words, event_types, attributes, facts.has_times)
 
     @classmethod
     def of_dataset(cls, dataset: Dataset) -> "Vocabulary":
@@ -74,6 +77,16 @@ class State:
         columns = (self.activity.columns[name] for name in ("burst", "recent", "steady", "targets"))
         shares = np.max([its / (its.sum() + 1e-9) for its in columns], 0)
         return np.lexsort((-self.activity.counts, -shares))
+
+    @cached_property
+    def word_count(self) -> int:
+        assert self.vocabulary.words is not None
+        return int(self.vocabulary.words.max()) + 1
+
+    @cached_property
+    def word_weights(self) -> Array:
+        assert self.vocabulary.words is not None
+        return word_weights(self.vocabulary.words, self.activity.counts > 0)
 
     @cached_property
     def trained(self) -> Pool:

@@ -29,7 +29,7 @@ SIGNALS = {
 }
 # The ranking head's inputs: the score, the fallback, whether there is no history, and these.
 HEAD_SIGNALS = [SIGNALS[name] for name in ("dense", "similar", "together", "own")]
-HEAD_ITEM_SIGNALS = ["demand.recent_events", "generator.events", "generator.untrained"]
+HEAD_ITEM_SIGNALS = ["demand.recent_events", "weighted.popular", "generator.untrained"]
 # That score was worked out for every item, so more candidates are needed to find its best.
 SOURCES = {name: 2 * depth for name, depth in DEPTHS.items()} | {"new": 40}
 

@@ -10,6 +10,10 @@ from torch import Tensor
 from fairsid.data.events import Events
 from fairsid.ragged import Ragged
 
+# In a basket, about this many events predict a mate. The others predict the next basket, as
+# service does.
+BASKET_MATES = 4
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -30,7 +34,7 @@ class Batch:
 
 
 class PackedSequences:
-    """Every event but a user's first is a target, once an epoch."""
+    """Every event but a user's last predicts a later one, once an epoch."""
 
     def __init__(self, events: Events, span: int) -> None:
         self.events = events
@@ -42,6 +46,12 @@ class PackedSequences:
         ends = users.ends[user] - 1 - back * span
         starts = np.maximum(ends - span, users.starts[user])
         self.windows = Ragged(np.arange(len(events)), starts, ends)
+        firsts, lasts = (
+            events.basket.searchsorted(events.basket + 1, side) for side in ("left", "right")
+        )
+        self.basket_sizes = np.bincount(events.basket)[events.basket]
+        same_user = np.append(events.user, -1)[firsts] == events.user
+        self.next_baskets = np.stack([firsts, (lasts - firsts) * same_user])
 
     def epoch(self, size: int) -> list[Batch]:
         # A basket has no order of its own, so it gets a new one each epoch.
@@ -49,7 +59,12 @@ class PackedSequences:
         items = self.events.item[np.argsort(self.events.basket + noise / 2, kind="stable")]
         shuffled = self.windows[torch.randperm(len(self.windows)).numpy()]
         places = shuffled.pairs()[1]
-        columns = items[places], shuffled.places()[1], items[places + 1]
+        firsts, sizes = self.next_baskets[:, places]
+        draws = torch.rand(2, len(places), dtype=torch.float64).numpy()
+        ahead = firsts + (draws[0] * sizes).astype(np.int64)
+        mates = draws[1] * self.basket_sizes[places] < BASKET_MATES
+        following = np.where(mates | (sizes == 0), places + 1, ahead)
+        columns = items[places], shuffled.places()[1], items[following]
         pieces = (torch.from_numpy(column).split(size) for column in columns)
         # A sequence that the batch's edge cuts starts again.
         return [

@@ -25,6 +25,10 @@ from fairsid.ranking.state import State, Vocabulary
 # Shares of the requests that are asked with bare ids, and with times but no event types.
 BARE_SHARE, UNTYPED_SHARE = 0.12, 0.04
 NEWCOMER_SHARE = 0.12
+MISSES_PER_EXAMPLE = 6
+# What a target that passes for new counts. A new item that is never shown is never chosen either,
+# so likelihood alone shows too few.
+NEW_TARGET_WEIGHT = 2.3
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,11 @@ class Examples:
 
     names: list[str]
     features: Array  # [pairs, features] float16
-    labels: Array  # [pairs]
+    labels: Array  # [pairs] what each counts as a target, 0 if it is none.
     sizes: Array  # [requests] candidates.
     gains: Array  # [requests] what each target weighs.
     has_history: Array  # [requests]
+    snapshots: Array  # [requests] the time of each one's.
     horizon: float  # The oldest snapshot, in seconds.
 
     def __len__(self) -> int:
@@ -44,7 +49,7 @@ class Examples:
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        columns = ("features", "labels", "sizes", "gains", "has_history")
+        columns = ("features", "labels", "sizes", "gains", "has_history", "snapshots")
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(its, name) for its in parts]) for name in columns
         }
@@ -72,10 +77,11 @@ class Sampler:
             then, shelf = self._with_new_items(
                 State(generator, activity, vocabulary), chosen, shelf
             )
+            passing = then.activity.counts < activity.counts
             queries = self._as_callers_ask(self.dataset.queries(chosen))
             for batch in batches(self.random.permutation(len(chosen))):
                 yield self._of_batch(
-                    then, queries[batch], chosen.targets[batch], weights[batch], shelf
+                    then, queries[batch], chosen.targets[batch], weights[batch], shelf, passing
                 )
 
     def _sample(self, requests: Requests, limit: int) -> tuple[Requests, Array]:
@@ -128,7 +134,13 @@ class Sampler:
 
     @torch.no_grad()
     def _of_batch(
-        self, state: State, queries: Queries, targets: Ragged, weights: Array, shelf: Shelf
+        self,
+        state: State,
+        queries: Queries,
+        targets: Ragged,
+        weights: Array,
+        shelf: Shelf,
+        passing: Array,
     ) -> Examples:
         profiles = Profiles(state, queries)
         # With the user's own items, since any request may ask for them.
@@ -142,14 +154,21 @@ class Sampler:
             for name in ("generator.dense", "generator.log_prob"):
                 columns[name] += by_item[pairs.items]
             columns["generator.prefix"] += self.learnt.of_paths(model).cpu().numpy()[pairs.items]
+        labels = (find(keys_of(*targets.pairs()), pairs.keys) >= 0).astype("f")
+        labels[passing[pairs.items]] *= NEW_TARGET_WEIGHT
+        # A request whose targets no source found teaches little, so a few stand in for all.
+        found = np.bincount(pairs.rows, labels, len(queries)) > 0
+        kept = found | (np.arange(len(queries)) % MISSES_PER_EXAMPLE == 0)
+        weights = weights * np.where(found, 1, MISSES_PER_EXAMPLE)
         ideal = (1 / np.log2(np.arange(K) + 2)).cumsum()[targets.lengths.clip(max=K) - 1]
         table = torch.from_numpy(np.array(list(columns.values()), "f"))
         return Examples(
             list(columns),
-            table.half().T.contiguous().numpy(),
-            find(keys_of(*targets.pairs()), pairs.keys) >= 0,
-            np.bincount(pairs.rows, minlength=len(queries)),
-            (weights / ideal).astype("f"),
-            profiles.lengths > 0,
+            table.half().T.contiguous().numpy()[kept[pairs.rows]],
+            labels[kept[pairs.rows]],
+            np.bincount(pairs.rows, minlength=len(queries))[kept],
+            (weights / ideal).astype("f")[kept],
+            profiles.lengths[kept] > 0,
+            np.full(kept.sum(), state.activity.newest_time),
             float(np.nan_to_num(profiles.snapshot_age).max()),
         )

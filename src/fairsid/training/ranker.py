@@ -11,18 +11,25 @@ from torch import Tensor
 from torch.nn.functional import softplus
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from fairsid.hardware import mixed_precision, upload
+from fairsid.hardware import has_bf16, mixed_precision, upload
 from fairsid.model.pairs import row_log_softmax
+from fairsid.progress import track
 from fairsid.ragged import Array, Ragged
+from fairsid.ranking.lists import batches
 from fairsid.ranking.ranker import Ranker, RankerShape
 from fairsid.training.examples import Examples
 
-WIDTHS = [128, 64]
-REQUESTS_PER_STEP, RATE, DECAY = 64, 3e-3, 0.3
-MAX_STEPS, STEPS_PER_CHECK, PATIENCE = 4000, 50, 8
-AVERAGED_STEPS = 100
-POINTWISE = 0.3  # The share of the loss that makes logits comparable between requests.
-SAMPLED_PAIRS = 200_000
+WIDTHS = [64, 32]
+# The ranker is the mean of one network for each of these. The newest examples are drawn e to that
+# power times as often as the oldest, since some logs change fast and others repeat themselves.
+RECENCIES = (0, 2, 4)
+REQUESTS_PER_STEP, RATE, DECAY = 32, 3e-3, 0.3
+# Held-out users choose among the same items, so their loss does not show it when a network starts
+# to learn this week's offers by heart. A limit on the epochs does.
+EPOCHS, MIN_STEPS, MAX_STEPS = 4, 500, 4000
+STEPS_PER_CHECK, PATIENCE, AVERAGED_STEPS = 100, 3, 100
+POINTWISE = 0.1  # The share of the loss that makes logits comparable between requests.
+SAMPLED_PAIRS, REQUESTS_PER_CHECK = 200_000, 64
 # Weights on scaled features, at which training starts. On a thin log it ends near them.
 START = {
     "demand.recent": 0.5,
@@ -40,60 +47,66 @@ class Batch(NamedTuple):
     has_history: Tensor  # [pairs]
     rows: Tensor  # [pairs]
     hits: Tensor  # The pairs that are targets.
+    labels: Tensor  # [hits]
     gains: Tensor  # [requests]
 
 
 def fit_ranker(
     training: Examples, held_out: Examples, earlier: Ranker | None, device: torch.device
 ) -> Ranker:
+    start = _new_ranker(training).to(device) if earlier is None else to_go_on_from(earlier)
+    horizon = max(start.shape.horizon, training.horizon, held_out.horizon)
+    start.shape = start.shape.model_copy(update={"horizon": horizon})
+    learning, judging = _Batches(training, start), _Batches(held_out, start)
+    logger.info("The ranker learns from %d requests.", len(training))
+    if earlier:
+        return _fit(start, learning, judging, 0, RATE / 4)
+    members = []
+    for recency in track(RECENCIES, "Training the ranker"):
+        for layer in start.hidden:
+            layer.reset_parameters()  # type: ignore[operator]
+        members.append(_fit(deepcopy(start), learning, judging, recency, RATE))
+    return Ranker.mean_of(members)
+
+
+def _fit(
+    ranker: Ranker, learning: "_Batches", judging: "_Batches", recency: float, rate: float
+) -> Ranker:
     """The running average of the weights, at its lowest loss on the held-out examples.
 
     The start is a candidate too, so examples that teach nothing change nothing.
     """
-    ranker = _new_ranker(training).to(device) if earlier is None else to_go_on_from(earlier)
+    average, update = (
+        deepcopy(ranker).requires_grad_(False),
+        get_ema_multi_avg_fn(1 - 1 / AVERAGED_STEPS),
+    )
     ranker.requires_grad_()
-    horizon = max(ranker.shape.horizon, training.horizon, held_out.horizon)
-    ranker.shape = ranker.shape.model_copy(update={"horizon": horizon})
-    learning, judging = _Batches(training, ranker), _Batches(held_out, ranker)
-    checks = [
-        judging[rows] for rows in np.array_split(np.arange(len(held_out)), len(held_out) // 256 + 1)
-    ]
-    average, update = deepcopy(ranker), get_ema_multi_avg_fn(1 - 1 / AVERAGED_STEPS)
-    decayed = [
-        its
-        for its in ranker.parameters()
-        if its is not ranker.linear and its.dim() == 2 and its is not ranker.bias
-    ]
-    others = [its for its in ranker.parameters() if not any(its is other for other in decayed)]
-    groups = [{"params": decayed, "weight_decay": DECAY}, {"params": others, "weight_decay": 0}]
-    optimizer = torch.optim.AdamW(groups, RATE if earlier is None else RATE / 2, fused=True)
+    network = {"params": [*ranker.hidden.parameters(), ranker.last], "weight_decay": DECAY}
+    linear = {"params": [ranker.linear, ranker.bias], "weight_decay": 0}
+    optimizer = torch.optim.AdamW([network, linear], rate, fused=True)
 
-    @torch.no_grad()
     def judge() -> float:
-        return sum(float(_loss(average, batch)) for batch in checks) / max(1, len(held_out))
+        checks = batches(np.arange(len(judging.examples)), REQUESTS_PER_CHECK)
+        return float(sum(_loss(average, judging[rows]) for rows in checks))
 
-    best, lowest, best_step = deepcopy(average.state_dict()), judge(), 0
+    times = learning.examples.snapshots
+    odds = np.exp(recency * np.sort(times).searchsorted(times) / len(times))
     random = np.random.default_rng(int(torch.randint(2**31, ())))
-    per_check = min(STEPS_PER_CHECK, max(10, len(training) // REQUESTS_PER_STEP))
-    for step in range(1, MAX_STEPS + 1):
-        rows = random.integers(len(training), size=REQUESTS_PER_STEP)
-        _loss(ranker, learning[rows]).div(REQUESTS_PER_STEP).backward()
+    steps = min(MAX_STEPS, max(MIN_STEPS, EPOCHS * len(times) // REQUESTS_PER_STEP))
+    draws = random.choice(len(times), (steps, REQUESTS_PER_STEP), p=odds / odds.sum())
+    per_check = min(STEPS_PER_CHECK, max(50, len(times) // REQUESTS_PER_STEP))
+    best, lowest, best_step = deepcopy(average), judge(), 0
+    for step, rows in enumerate(draws, 1):
+        _loss(ranker, learning[rows]).backward()
         optimizer.step()
         optimizer.zero_grad()
         update(list(average.parameters()), list(ranker.parameters()), 0)
-        if step % per_check == 0:
+        if step % per_check == 0 or step == steps:
             if (loss := judge()) < lowest:
-                best, lowest, best_step = deepcopy(average.state_dict()), loss, step
+                best, lowest, best_step = deepcopy(average), loss, step
             if step - best_step >= PATIENCE * per_check:
                 break
-    logger.info(
-        "The ranker took %d steps on %d requests. Held-out loss: %.4f.",
-        best_step,
-        len(training),
-        lowest,
-    )
-    average.load_state_dict(best)
-    return average.requires_grad_(False)
+    return best
 
 
 def _loss(ranker: Ranker, batch: Batch) -> Tensor:
@@ -102,7 +115,9 @@ def _loss(ranker: Ranker, batch: Batch) -> Tensor:
         logits = ranker(batch.scaled, batch.has_history)[:, 0]
     gains = batch.gains.index_select(0, batch.rows)
     log_shares = row_log_softmax(logits, batch.rows, len(batch.gains))
-    found = gains[batch.hits] @ torch.lerp(log_shares[batch.hits], logits[batch.hits], POINTWISE)
+    found = (gains[batch.hits] * batch.labels) @ torch.lerp(
+        log_shares[batch.hits], logits[batch.hits], POINTWISE
+    )
     return POINTWISE * gains @ softplus(logits) - found
 
 
@@ -118,18 +133,13 @@ class _Batches:
         for target, chunk in zip(self.scaled.split(2**14), chunks, strict=True):
             padded = torch.nn.functional.pad(chunk, (0, 1), value=math.nan)
             target.copy_(ranker.scaled(padded[:, columns].to(self.device).float()))
-        self.dtype = torch.bfloat16 if mixed_precision(self.device)._enabled else torch.float32
+        self.dtype = torch.bfloat16 if has_bf16(self.device) else torch.float32
 
     def __getitem__(self, requests: Array) -> Batch:
         at, its = self.pairs[requests].indices(), self.examples
         rows = np.arange(len(requests)).repeat(its.sizes[requests])
-        arrays = (
-            at,
-            its.has_history[requests][rows],
-            rows,
-            its.labels[at].nonzero()[0],
-            its.gains[requests],
-        )
+        hits, has_history = its.labels[at].nonzero()[0], its.has_history[requests][rows]
+        arrays = at, has_history, rows, hits, its.labels[at[hits]], its.gains[requests]
         places, *rest = (upload(torch.from_numpy(array), self.device) for array in arrays)
         return Batch(self.scaled.index_select(0, places).to(self.dtype), *rest)
 
@@ -143,7 +153,7 @@ def to_go_on_from(earlier: Ranker) -> Ranker:
 @torch.no_grad()
 def _new_ranker(examples: Examples) -> Ranker:
     sample = examples.features[:: len(examples.labels) // SAMPLED_PAIRS + 1].astype("f")
-    sample = np.concatenate([sample, examples.features[examples.labels].astype("f")])
+    sample = np.concatenate([sample, examples.features[examples.labels > 0].astype("f")])
     low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
     varies = low < high
     names, sample = np.array(examples.names)[varies].tolist(), sample[:, varies]

@@ -49,7 +49,7 @@ class Stopping:
                 pairs = Pairs(
                     profiles, np.sort(generated(search, DEPTH * (2 if undone.any() else 1)))
                 )
-                scores = pairs.dots(profiles.dense, generator.units) + undone[pairs.items]
+                scores = pairs.dots(generator.units, profiles.dense)[0] + undone[pairs.items]
                 best, ranks = best_of_each_row(pairs.rows, scores, DEPTH)
                 lists[rows[pairs.rows[best]], ranks] = pairs.items[best]
         return lists

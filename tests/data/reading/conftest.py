@@ -37,7 +37,10 @@ def refusal(read):
 @pytest.fixture
 def rows():
     return lambda table, *columns: [
-        tuple(row.values()) for row in (table.select(columns) if columns else table).to_pylist()
+        tuple(row.values())
+        for row in table.select(
+            columns or [c for c in table.column_names if c not in ("type", "quantity")]
+        ).to_pylist()
     ]
 
 

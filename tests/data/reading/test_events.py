@@ -199,4 +199,4 @@ def test_a_further_file_takes_only_the_settings_that_it_can_use(rows):
         ignore_items=["POST"],
     )
     histories = pa.table({"user_id": ["u", "u"], "item_id": ["POST", "a"]})
-    assert rows(read_histories(histories, settings)) == [("u", "a", 0)]
+    assert rows(read_histories(histories, settings)[0]) == [("u", "a", 0)]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairsid.data.events import ALWAYS
+from fairsid.model.network import GenerativeModel
 from fairsid.pipeline.stages.rank import walk_on
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ranking.scorer import Scorer
@@ -23,13 +24,22 @@ def run(workspace: Workspace, output: Path) -> None:
         return
     bundle, later = Bundle.load(audited, workspace.device), workspace.dataset.one_step_later()
     item_ids, policy = later.items["item_id"].combine_chunks(), bundle.facts.policy
-    weights = bundle.weights_for(item_ids, ItemVectors.load(workspace.vectors))
-    model, walk, outcomes = weights.model, walk_on(later, workspace), weights.calibrator.outcomes
-    if not later.facts.window_starts:
+    vectors, walk = ItemVectors.load(workspace.vectors), walk_on(later, workspace)
+    weights = bundle.weights_for(item_ids, vectors)
+    model, outcomes, by_time = weights.model, weights.calibrator.outcomes, later.facts.window_starts
+    if not by_time:
         model = walk_on(workspace.dataset, workspace).through_validation(model)
     # A test window with too few clicks leaves the ranker and its probabilities as audited.
     if can_calibrate(later, outcomes):
-        ranker, appeal = walk.go_on(model, policy, weights.ranker, ALWAYS), None
+        if by_time and not workspace.warm_mark.exists():
+            # Over every window again, since a ranker that only goes on forgets the earlier ones.
+            path = workspace.output("finetune") / "model.safetensors"
+            first = replace(bundle.weights, model=GenerativeModel.load(path, workspace.device))
+            first = replace(bundle, weights=first).weights_for(item_ids, vectors)
+            model, ranker = walk.from_the_start(first.model, policy)
+        else:
+            ranker = walk.go_on(model, policy, weights.ranker, ALWAYS)
+        appeal = None
         if later.impressions is not None:
             scorer, heads = (
                 Scorer.on(later, model, ranker, policy),

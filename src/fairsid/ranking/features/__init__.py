@@ -1,6 +1,8 @@
 """Named features, in groups. Each depends on the request and the item, never on other candidates.
 
 A feature is called `group.name`. A ranker stores those names, so a released one keeps its meaning.
+A constant that tells items apart, such as the price itself, is no feature: a network would use it
+to learn items by heart.
 """
 
 from collections.abc import Callable, Iterable
@@ -23,6 +25,7 @@ _LEARNT_FROM = (
     crowd.together,
     crowd.segment,
     content.text,
+    content.words,
     content.category,
     content.price,
 )

@@ -1,21 +1,38 @@
 """Features from what the item is: its vector, its categories, its price and its appeal."""
 
 import numpy as np
-from torch.nn.functional import normalize
 
 from fairsid.ranking.features.pairs import Columns, Pairs, of_items
-from fairsid.ranking.keyed import Groups, find, keys_of, look_up
+from fairsid.ranking.keyed import Groups, distinct, find, keys_of, look_up
 from fairsid.ranking.state import State
+
+WORD_REACH = 50  # The last events whose titles count.
 
 
 def text(pairs: Pairs) -> Columns:
     """Cosines of the item's vector and the history's."""
-    its, vectors = pairs.profiles, pairs.state.vectors
-    return {
-        "latest": pairs.dots(its.text, vectors),
-        "last": pairs.dots(its.mean(vectors, its.events_back == 0), vectors),
-        "lasting": pairs.dots(normalize(its.mean(vectors, its.slow)), vectors),
-    }
+    return pairs.likeness(pairs.state.vectors, pairs.profiles.text)
+
+
+def words(pairs: Pairs) -> Columns:
+    """The rare words that its title shares with the history's."""
+    its, table = pairs.profiles, pairs.state.vocabulary.words
+    if table is None:
+        return {}
+    read, weights = its.events_back < WORD_REACH, pairs.state.word_weights
+    rows, items = its.rows[read, None], its.items[read]
+    # Numbered anew among the batch's words, so that a table of requests and words is small.
+    used, numbers = distinct(table[items].ravel()), np.zeros(pairs.state.word_count, np.int32)
+    numbers[used], width = np.arange(1, len(used) + 1), len(used) + 1
+    cells = (rows * width + numbers[table[items]]).ravel()
+    wanted, theirs = pairs.rows[:, None] * width + numbers[table[pairs.items]], weights[pairs.items]
+    fast, slow = (
+        np.bincount(cells, terms.ravel(), len(its) * width).astype("f").take(wanted) * theirs
+        for decay in (its.fast, its.slow)
+        for terms in [its.shares(decay * read)[read, None] * weights[items]]
+    )
+    sums = {"fast": fast.sum(1), "slow": slow.sum(1), "first": fast[:, 0] + slow[:, 0]}
+    return {name: np.log1p(50 * values) for name, values in sums.items()}
 
 
 def category(pairs: Pairs) -> Columns:
@@ -45,7 +62,6 @@ def _categories(state: State) -> Columns:
             np.where(values < 0, np.nan, np.bincount(values + 1, its[column])[values + 1])
             for column in ("recent", "steady", "events", "users")
         )
-        columns[f"{name}.demand"] = np.log(steady / its["steady"].sum() + 1e-5)
         columns[f"{name}.trend"] = np.log((recent + 1) / (steady + 5))
         columns[f"{name}.share"] = np.log((its["steady"] + 0.1) / (steady + 1))
         columns[f"{name}.repeats"] = np.log((events + 10) / (users + 10))
@@ -60,8 +76,7 @@ def price(pairs: Pairs) -> Columns:
     weights = its.slow * np.isfinite(paid)
     total = its.total(weights)
     usual = its.total(weights * np.nan_to_num(paid)) / np.where(total, total, np.nan)
-    asked = logs[pairs.items]
-    return {"level": asked, "over_usual": asked - usual[pairs.rows]}
+    return {"over_usual": logs[pairs.items] - usual[pairs.rows]}
 
 
 @of_items

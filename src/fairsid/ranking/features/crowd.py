@@ -16,7 +16,7 @@ def demand(state: State) -> Columns:
     its, counts = state.activity.columns, state.activity.counts
     shares = {
         name: np.log(its[name] / (its[name].sum() + 1e-9) + 1e-5)
-        for name in (*HALF_LIVES, "targets", "newcomers")
+        for name in (*HALF_LIVES, "targets")
     }
     return shares | {
         "events": np.log1p(counts),
@@ -27,8 +27,6 @@ def demand(state: State) -> Columns:
         "season": shares["steady"] - shares["lasting"],
         "repeats": np.log((counts + 3) / (its["users"] + 3)),
         "returners": its["returners"] / (its["users"] + 3),
-        "basket": its["basket"],
-        "quantity": its["quantity"],
     }
 
 
@@ -46,6 +44,8 @@ def freshness(pairs: Pairs) -> Columns:
         "launch_after_visit": signed_log_time(-age - visit),
         "sale_after_visit": signed_log_time(-idle - visit),
     }
+    if not np.isnan(its.now).any():  # With a clock, today's demand says more than that at a visit.
+        return columns
     starts = (activity.eras - (activity.newest_time or 0)) / 1000
     era = starts.searchsorted(its.last_visit, side="right") + 0 * its.last_visit
     distances = np.abs(np.arange(len(starts) + 1, dtype="f") - era.astype("f")[:, None])
@@ -54,7 +54,7 @@ def freshness(pairs: Pairs) -> Columns:
         kernel = np.exp(-distances / reach)
         kernel /= kernel.sum(1, keepdims=True)
         then = np.einsum("pe,pe->p", timeline, kernel[pairs.rows])
-        columns[f"demand_at_visit_{name}"] = np.log(then + 0.02)
+        columns[f"demand_at_visit_{name}"] = np.where(np.isnan(waited), np.log(then + 0.02), np.nan)
     return columns
 
 

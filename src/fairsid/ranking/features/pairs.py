@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import cached_property, wraps
 
 import numpy as np
+import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from fairsid.model.pairs import pair_dots
 from fairsid.ragged import Array
@@ -33,8 +35,22 @@ class Pairs:
         table = np.array(list(columns.values()), "f").take(self.rows, 1)
         return dict(zip(columns, table, strict=True))
 
-    def dots(self, queries: Tensor, table: Tensor) -> Array:
-        return pair_dots(queries, table, *self.tensors).cpu().numpy()
+    def dots(self, table: Tensor, *queries: Tensor) -> Array:
+        """[queries, pairs] products with the candidates' rows. Each query is [requests, width]."""
+        (rows, items), stacked, size = self.tensors, torch.cat(queries), len(self.profiles)
+        if size == 1:  # A sparse product takes longer to set up than this does in all.
+            return (stacked @ table.index_select(0, items).T).cpu().numpy()
+        every = rows + size * torch.arange(len(queries), device=rows.device)[:, None]
+        dots = pair_dots(stacked, table, every.ravel(), items.repeat(len(queries)))
+        return dots.view(len(queries), -1).cpu().numpy()
+
+    def likeness(self, table: Tensor, query: Tensor) -> Columns:
+        """Products with a query, the last item, the nearest of the last few, and all of them."""
+        its = self.profiles
+        last_items = table[its.last_items].unbind()
+        dots = self.dots(table, query, normalize(its.mean(table, its.slow)), *last_items)
+        dots[:, its.lengths[self.rows] == 0] = np.nan
+        return {"latest": dots[0], "lasting": dots[1], "last": dots[2], "nearest": dots[2:].max(0)}
 
     @cached_property
     def tensors(self) -> list[Tensor]:

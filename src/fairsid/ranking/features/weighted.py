@@ -17,10 +17,12 @@ def weighted(pairs: Pairs) -> Columns:
         columns[f"{trait}_taste"] = taste[pairs.rows] * columns.pop(trait)
     unsold = pairs.state.activity.counts[pairs.items] == 0
     seen = find(its.own.keys, pairs.keys) >= 0
+    popular = np.log1p(model.counts[pairs.items])
     return columns | {
-        "own_popular": seen * np.log1p(model.counts[pairs.items]),
-        "unsold_dense": unsold * pairs.dots(its.dense, model.units),
-        "unsold_similar": unsold * pairs.dots(its.text, pairs.state.vectors),
+        "popular": popular,
+        "own_popular": seen * popular,
+        "unsold_dense": unsold * pairs.dots(model.units, its.dense)[0],
+        "unsold_similar": unsold * pairs.dots(pairs.state.vectors, its.text)[0],
     }
 
 
@@ -30,7 +32,7 @@ def ids(pairs: Pairs) -> Columns:
     members = model.member[items].clamp(min=0)
     exact = model.leaf_log_probs(its.states, rows, members)
     exact += model.sibling_log_probs(its.dense, rows, members)
-    untrained = pairs.dots(its.dense, model.units) - log_total(pairs)
+    untrained = pairs.dots(model.units, its.dense)[0] - log_total(pairs)
     return {"log_prob": np.where(model.counts[pairs.items], exact.cpu().numpy(), untrained)}
 
 

@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cosine_similarity, normalize
+
+from fairsid.model import new_items
+from fairsid.model.beam import beam_search, closed_children
+from fairsid.model.frequency import Correction
+from fairsid.model.generator import Generator
+from fairsid.model.network import GenerativeModel
+from fairsid.ragged import Ragged
+from fairsid.training.losses import sibling_loss, token_loss
+from fairsid.training.stages import TrainedPart
+
+HISTORIES = Ragged.from_lists([[1], [5, 5, 9], list(range(20, 32))])
+NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
+
+
+def log_probs(generator, state):
+    """Of each trained item's tokens, and of the item given them."""
+    members = torch.arange(len(generator.trained), device=state.device)
+    queries, pairs = generator.model.dense_queries(state[None]), (0 * members, members)
+    return generator.leaf_log_probs(state[None], *pairs), generator.sibling_log_probs(
+        queries, *pairs
+    )
+
+
+@pytest.mark.parametrize("levels", [1, 2, 3])
+@torch.no_grad()
+def test_an_id_s_probability_matches_walking_it_by_hand_and_the_loss(random_model, levels):
+    whole = random_model(levels)
+    part, generator = TrainedPart(whole.items), Generator(whole)
+    model, [state] = whole.for_items(part.items, part.chosen), generator.states(HISTORIES[:1])
+    head, codes = model.head, model.items.codes[:, :levels]
+    units, expected = normalize(model.item_table(torch.arange(len(codes)))), torch.zeros(len(codes))
+    for item, code in enumerate(codes):
+        context, rivals = state, torch.arange(len(codes))
+        for depth, token in enumerate(code):
+            query = context + head.steps[depth](context)
+            logits = cosine_similarity(head.outputs[depth], query) / 0.07
+            expected[item] += logits[token] - logits[codes[rivals, depth].unique()].logsumexp(0)
+            rivals = rivals[codes[rivals, depth] == token]
+            if depth + 1 < levels:
+                context = context + head.prefixes[depth, token]
+        logits = units @ normalize(model.dense(state), dim=0) / 0.07
+        expected[item] += logits[item] - logits[rivals].logsumexp(0)
+    assert torch.allclose(sum(log_probs(generator, state)), expected, atol=1e-4)
+    assert expected.exp().sum() == pytest.approx(1, abs=1e-4)
+    states, targets = state.expand(len(codes), -1), torch.arange(len(codes))
+    order, leaves = model.tree.order, model.tree.levels[-1].node_of
+    within = sibling_loss(model.dense_queries(states), units[order], targets, leaves[order])
+    loss = token_loss(model, states, targets, model.offsets) + within
+    assert loss == pytest.approx(-expected.mean().item(), abs=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("levels", "tokens"), [(1, 4), (2, 4), (3, 4), (3, 16)])
+@pytest.mark.parametrize("every", [1, 3])
+def test_the_beam_holds_the_likeliest_prefixes_that_have_an_admitted_item(
+    random_model, levels, tokens, every, device
+):
+    generator = Generator(random_model(levels, items=200, tokens=tokens, device=device))
+    states, admitted = generator.states(HISTORIES), torch.arange(200, device=device) % every == 0
+    rows, items = beam_search(generator, states, 3, closed_children(generator, admitted))
+    leaves = generator.tree.levels[-1].node_of
+    for row, state in enumerate(states):
+        chances = log_probs(generator, state)[0].masked_fill(
+            ~admitted[generator.trained], -torch.inf
+        )
+        best = list(dict.fromkeys(leaves[chances.argsort(descending=True)].tolist()))[:3]
+        found = set(leaves[generator.member[items[rows == row]]].tolist())
+        # Above the last level only three prefixes are kept, so a later one may be missed.
+        assert len(found) == 3
+        assert all(admitted[generator.trained[leaves == leaf]].any() for leaf in found)
+        assert found == set(best) or levels > 1
+    rows, items = beam_search(generator, states, 600, closed_children(generator, admitted))
+    assert set(generator.trained[admitted[generator.trained]].tolist()) <= set(
+        items[rows == 2].tolist()
+    )
+
+
+@pytest.mark.parametrize("frequencies", ["item", "prefix", "token"])
+@pytest.mark.parametrize(
+    ("schedule", "taus"), [("rising", (0.5, 1)), ("falling", (1, 0.5)), ("flat", (0.75, 0.75))]
+)
+def test_the_frequency_correction_follows_its_formula(random_model, frequencies, schedule, taus):
+    model = random_model(2)
+    codes, counts = model.items.codes.numpy(), model.items.counts
+    correction = Correction(frequencies=frequencies, schedule=schedule, strength=2)
+    same = codes[:, None] == codes
+    second = same[..., 1] & (same[..., 0] | (frequencies == "token"))
+    by_token = taus @ np.log1p([same[..., 0] @ counts.numpy(), second @ counts.numpy()])
+    expected = np.log1p(counts.numpy()) if frequencies == "item" else by_token
+    found = correction.of_paths(model) + correction.of_items(counts, counts)
+    assert found.numpy() == pytest.approx(2 * expected, abs=1e-4)
+
+
+@torch.no_grad()
+def test_a_new_item_stands_for_a_mean_of_the_trained_items_most_like_it(random_model):
+    model = random_model()
+    units, vectors = normalize(model.item_table(torch.arange(60))), model.items.vectors
+    trained = model.items.counts.nonzero()[:, 0]
+    for new in (model.items.counts == 0).nonzero()[:, 0]:
+        likeness, nearest = (vectors[trained] @ vectors[new]).topk(20)
+        units[new] = (likeness / 0.15).softmax(0) @ units[trained[nearest]]
+    assert torch.allclose(Generator(model).units, units, atol=1e-5)
+
+
+def test_in_a_large_catalogue_it_borrows_from_items_with_close_ids(random_model, monkeypatch):
+    model = random_model()
+    monkeypatch.setattr(new_items, "MAX_LENDERS", 8)
+    units, prefixes = Generator(model).units, model.items.prefix_order()
+    trained = model.items.counts.nonzero()[:, 0]
+    for new in (model.items.counts == 0).nonzero()[:, 0]:
+        order = trained[prefixes[trained].argsort(stable=True)]
+        place = int((prefixes[order] <= prefixes[new]).sum())
+        lenders = units[order[max(0, place - 8) : place + 8]]
+        shares = torch.linalg.lstsq(lenders.T.double(), units[new, :, None].double()).solution
+        assert shares.sum() == pytest.approx(1, abs=1e-2)
+        assert shares.min() > -1e-2
+
+
+def test_a_saved_model_reads_histories_the_same_and_an_empty_one_as_nothing(random_model, tmp_path):
+    model = random_model()
+    model.save(tmp_path / "model")
+    loaded = Generator(GenerativeModel.load(tmp_path / "model", model.device))
+    states = loaded.states(Ragged.from_lists([[], [1], [], [5, 5, 9]]))
+    assert torch.allclose(states[[1, 3]], Generator(model).states(HISTORIES[:2]), atol=1e-6)
+    assert not states[[0, 2]].any()

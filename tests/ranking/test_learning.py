@@ -1,0 +1,81 @@
+"""What the ranker makes of event types, users' attributes and items that never sell."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import fairsid
+from fairsid import InputError, Recommender
+from fairsid.data.event_types import choose_objective
+
+
+def ids(answer):
+    return [item.item_id for item in answer.items]
+
+
+def test_the_item_in_the_cart_comes_first_and_bare_ids_still_give_a_personal_list(merchant):
+    now = merchant.snapshot.newest_time / 1000
+    for carted in range(3):
+        history = [
+            {"item_id": f"i{70 + n}", "timestamp": now - 3600 * (30 - 10 * n), "event": "view"}
+            for n in range(3)
+        ]
+        history[carted]["event"] = "add_to_cart"
+        assert ids(merchant.recommend(history=history, now=now))[0] == f"i{70 + carted}"
+    assert set(ids(merchant.recommend(history=["i70", "i71", "i72"], k=3))) == {"i70", "i71", "i72"}
+
+
+def test_a_type_that_the_log_does_not_count_is_left_out_and_named(merchant):
+    answer = merchant.recommend(history=["i70", {"item_id": "i5", "event": "returned"}])
+    assert answer.unknown_events == ["returned"]
+    assert answer.items == merchant.recommend(history=["i70"]).items
+
+
+def test_an_unknown_user_gets_what_users_with_the_same_attributes_choose(
+    merchant, market, tmp_path
+):
+    merchant.save(tmp_path)
+    loaded = Recommender.load(tmp_path)
+    for shelf, country in enumerate(["france", "Japan", "PERU"]):
+        answer = loaded.recommend("nobody", user={"country": country, "mood": "good"})
+        assert {int(item[1:]) // 60 for item in ids(answer)} == {shelf}
+        assert (answer.fallback, answer.unknown_attributes) == ("unknown_user", ["mood"])
+    # The users file describes this one, who has no event.
+    described = {"Country": market["users"].Country.iloc[-1]}
+    assert loaded.recommend("u499").items == loaded.recommend(user=described).items
+    assert loaded.recommend(user={"Country": "Atlantis"}).items == loaded.recommend().items
+
+
+def test_the_objective_is_the_strongest_type_with_enough_events():
+    counts = {"view": 10**6, "viewcart": 10**5, "addtocart": 4000, "purchase": 2000, "like": 9000}
+    assert choose_objective(counts, []) == ["addtocart", "purchase"]
+    assert choose_objective(counts | {"purchase": 5000}, []) == ["purchase"]
+    assert choose_objective({"view": 10**6, "purchase": 10}, []) == []
+    assert choose_objective(counts, ["Add To Cart"]) == ["addtocart"]
+    with pytest.raises(InputError, match=r'"buy", which the log lacks.* purchase'):
+        choose_objective(counts, ["buy"])
+
+
+def test_with_many_items_that_never_sell_the_served_model_does_as_its_audit_said(quick):
+    """Generated: items live for days, and the catalogue lists far more than ever sell."""
+    random, size = np.random.default_rng(0), 14_000
+    clock = np.arange(size) * 60
+    item = (clock / 1500 + random.exponential(4, size) * -1).astype(int) + 100
+    log = pd.DataFrame({"user_id": random.integers(1200, size=size), "item_id": item})
+    log = log.astype(str).assign(timestamp=1_700_000_000 + clock)
+    log = log.drop_duplicates(["user_id", "item_id"])
+    past, future = log[:-600], log[-600:].drop_duplicates("user_id")
+    catalogue = pa.table({"item_id": [str(n) for n in range(3000)]})
+    served = fairsid.fit(past, catalogue, settings=quick | {"retrain.last_pass_epochs": 1})
+
+    lists = [ids(served.recommend(user)) for user in future.user_id]
+    gains = [
+        1 / np.log2(found.index(wanted) + 2) if wanted in found else 0
+        for found, wanted in zip(lists, future.item_id, strict=True)
+    ]
+    low, high = served.bundle.audit["ndcg_interval"]
+    margin = 1.96 * np.std(gains) / len(gains) ** 0.5
+    assert low > 0.03
+    assert low - margin < np.mean(gains) < high + margin
+    assert np.isin(lists, past.item_id).mean() > 0.95
