@@ -170,6 +170,8 @@ finetune:
 rank:
   # Most requests that the ranker learns from, over all windows.
   requests: 24000
+  # Most training steps of each of its networks.
+  max_steps: 4000
   # Where fewer targets than this are new items, the ranker learns from some that pass for new.
   new_item_share: 0.05
   # What to leave out, such as source.text or features.price.

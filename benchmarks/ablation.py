@@ -5,30 +5,24 @@ python benchmarks/ablation.py FOLDER [--protocol literature] [--seeds 0 1 2] [--
 
 import json
 import re
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from fairsid.training.tuning import Tuning
-from fairsid.training.weights import fit_weights
-from protocols import PROTOCOLS, files, parser, print_means, run_until
+from protocols import PROTOCOLS, as_audited, files, parser, print_means, run_until
 
 from fairsid.audit.evaluate import list_quality, token_use
 from fairsid.audit.metrics import K, group_unfairness
 from fairsid.data.activity import popularity_groups
-from fairsid.data.dataset import Dataset
-from fairsid.data.events import Part, Requests
-from fairsid.hardware import reproducible
+from fairsid.data.events import Part
 from fairsid.model.network import GenerativeModel
 from fairsid.pipeline.workspace import Workspace
-from fairsid.ragged import Array
-from fairsid.ranking.policy import Policy, Weights
-from fairsid.ranking.replay import replay
+from fairsid.ranking.lists import Ranked
+from fairsid.ranking.policy import Policy
+from fairsid.ranking.ranker import Ranker, RankerShape
+from fairsid.ranking.replay import Replay
 from fairsid.ranking.scorer import Scorer
-from fairsid.tokenizer.tokenizer import CodedItems
-from fairsid.training.debias import make_fair, pick_strength
-from fairsid.training.stages import finetune
+from fairsid.training.debias import pick_strength
 
 PLAIN, OFF = {"tokenize.method": "rq_vae"}, {"debias.strength": 0}
 NO_SPLIT = {"rebalance.share": 0}
@@ -60,57 +54,42 @@ ROWS: dict[str, dict[str, Any]] = {
 }
 
 
-def second_stage(
-    workspace: Workspace, tuning: Tuning, memo: dict
-) -> tuple[GenerativeModel, Weights]:
-    """As the finetune stage, but once for all the rows that differ only in decoding."""
-    settings, correction = workspace.settings, workspace.settings.debias.correction("train")
-    first, split = workspace.output("train"), workspace.output("rebalance")
-    key = first, split, settings.finetune.tree_weight, correction.strength
-    if key not in memo:
-        with reproducible(settings.seed):
-            trained = GenerativeModel.load(first / "model.safetensors", workspace.device)
-            items = CodedItems.load(split / "items.safetensors").to(workspace.device)
-            model = finetune(trained, items, tuning, settings.train, settings.finetune, correction)
-            weights = Weights(ids=1, dense=0)
-            if settings.model.generated_levels is None:
-                weights = fit_weights(trained if correction.strength else model, tuning)
-        memo[key] = model, weights
-    return memo[key]
-
-
-def lists(model: GenerativeModel, dataset: Dataset, requests: Requests, policy: Policy) -> Array:
-    return replay(
-        Scorer(model, policy, dataset.activity_after_training), dataset, requests, K
-    ).items
-
-
-def reranked(model: GenerativeModel, dataset: Dataset, requests: Requests, policy: Policy) -> Array:
+class Reranking(Replay):
     """The best candidates, less a multiple of their percentile of popularity."""
-    scorer = Scorer(model, policy.at(0), dataset.activity_after_training)
-    items, scores, _ = replay(scorer, dataset, requests, CANDIDATES)
-    percentile = pd.Series(dataset.item_counts()).rank(pct=True).to_numpy()
-    order = np.argsort(4 * policy.correction.strength * percentile[items] - scores)
-    return np.take_along_axis(items, order[:, :K], 1)
+
+    def lists(self, k: int, policy: Policy | None = None) -> Ranked:
+        policy = policy or self.scorer.policy
+        items, scores, logits = super().lists(CANDIDATES, policy.at(0))
+        percentile = pd.Series(self.scorer.state.generator.counts).rank(pct=True).to_numpy()
+        order = np.argsort(4 * policy.correction.strength * percentile[items] - scores)
+        return Ranked(np.take_along_axis(items, order[:, :k], 1), scores, logits)
 
 
-def measure(row: str, workspace: Workspace, memo: dict) -> dict[str, float]:
-    settings, dataset = workspace.settings, workspace.dataset
-    tuning, test = Tuning(workspace.before_test, settings.recommend), dataset.requests(Part.TEST)
-    model, weights = second_stage(workspace, tuning, memo)
-    policy = tuning.plain_policy.model_copy(update={"weights": weights})
-    answer = reranked if row == RERANKED else lists
-    on_validation = partial(answer, model, tuning.dataset, tuning.requests)
+def by_id_alone(workspace: Workspace) -> Scorer:
+    ranker = Ranker(RankerShape(features=["ids.log_prob"], widths=[])).requires_grad_(False)
+    ranker.linear.fill_(1)
+    model = GenerativeModel.load(
+        workspace.output("finetune") / "model.safetensors", workspace.device
+    )
+    policy = workspace.settings.recommend.policy(True, {"generated": 30})
+    return Scorer.on(workspace.before_test, model, ranker.to(workspace.device), policy)
+
+
+def measure(row: str, workspace: Workspace) -> dict[str, float]:
+    dataset, test = workspace.dataset, workspace.dataset.requests(Part.TEST)
+    scorer = by_id_alone(workspace) if row.startswith("papers") else as_audited(workspace).scorer
+    policy, model, answers = scorer.policy, scorer.model, Reranking if row == RERANKED else Replay
     if row == RERANKED:
-        policy = pick_strength(policy, on_validation, tuning, settings.debias.budget)
-    elif settings.debias.strength is None:
-        policy = make_fair(policy, on_validation, tuning, settings.debias)
-    found = answer(model, dataset, test, policy)
+        validation = Reranking(scorer, dataset, dataset.requests(Part.FIT), CANDIDATES)
+        policy = pick_strength(policy, validation, dataset, workspace.settings.debias.budget)
+    found, seen = (
+        answers(scorer.under(its), dataset, test, K).lists(K).items
+        for its in (policy, policy.model_copy(update={"exclude_seen": False}))
+    )
     targets, groups = test.targets.pairs()[1], popularity_groups(dataset.item_counts())
     levels = token_use(model.items, found[found >= 0], targets)
     figures = {"recall", "ndcg", "tail_recall", "mgu", "dgu", "item_gini", "coverage"}
-    seen = policy.model_copy(update={"exclude_seen": False})
-    with_seen = list_quality(answer(model, dataset, test, seen), test, dataset.item_counts())
+    with_seen = list_quality(seen, test, dataset.item_counts())
     return list_quality(found, test, dataset.item_counts()).model_dump(include=figures) | {
         "token_gini": np.mean([level.recommended_gini for level in levels]),
         "true_token_gini": np.mean([level.target_gini for level in levels]),
@@ -130,15 +109,18 @@ def main() -> None:
     options.add_argument("--rows", default="", help="Only the rows that match this pattern.")
     chosen, runs = options.parse_args(), []
     for seed in chosen.seeds:
-        table, memo = {}, {}
+        table = {}
         for row in filter(re.compile(chosen.rows).search, ROWS):
             settings = PROTOCOLS[chosen.protocol] | ROWS[row] | {"seed": seed}
             workspace = run_until(
-                "train", files(chosen.folder), chosen.work / chosen.folder.name, settings
+                "finetune" if row.startswith("papers") else "audit",
+                files(chosen.folder),
+                chosen.work / chosen.folder.name,
+                settings,
             )
             result = workspace.output(re.sub(r"\W+", "-", row)).with_suffix(".json")
             if not result.exists():
-                result.write_text(json.dumps(measure(row, workspace, memo)))
+                result.write_text(json.dumps(measure(row, workspace)))
             table[row] = json.loads(result.read_text())
         runs.append(pd.DataFrame(table).T)
     print_means(runs)

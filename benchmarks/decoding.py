@@ -11,35 +11,37 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from fairsid.model.ranking import rank
 from timing import seconds
 
 from fairsid import Recommender
 from fairsid.ragged import Ragged
+from fairsid.ranking.lists import rank
 
 USERS, K = 2000, 10
 
 
 def measure(recommender: Recommender) -> dict[str, float]:
-    scorer, histories = recommender.scorer, recommender.snapshot.histories[:USERS]
+    scorer, queries = (
+        recommender.scorer,
+        recommender.snapshot.queries(recommender.snapshot.newest_time)[:USERS],
+    )
+    units = scorer.state.generator.units
     users = cycle(recommender.snapshot.user_ids[:USERS].to_pylist())
-    queries = scorer.query(histories[:256]).dense
+    vectors = scorer.profiles(queries[:256]).dense
 
     def search(size: int) -> object:
-        return [(part @ scorer.units.T).topk(K).indices.cpu() for part in queries.split(size)]
+        return [(part @ units.T).topk(K).indices.cpu() for part in vectors.split(size)]
 
-    exact = scorer.under(
-        scorer.policy.model_copy(update={"exact_up_to": len(scorer.units)}), scorer.head
-    )
-    wanted = Ragged.from_lists(rank(exact, histories[:200], K).items.tolist())
+    exact = scorer.under(scorer.policy.model_copy(update={"exact_up_to": len(units)}))
+    wanted = Ragged.from_lists(rank(exact, queries[:200], K).items.tolist())
     return {
-        "items": len(scorer.units),
+        "items": len(units),
         "ms a lone request": 1000 * seconds(lambda: recommender.recommend(next(users)), 500),
-        "ms a batch of 16": 1000 * seconds(lambda: recommender.lists(histories[:16], K), 50),
-        "users a second": len(histories) / seconds(lambda: recommender.lists(histories, K), 3),
-        "dot product: users a second": len(queries)
+        "ms a batch of 16": 1000 * seconds(lambda: recommender.lists(queries[:16], K), 50),
+        "users a second": len(queries) / seconds(lambda: recommender.lists(queries, K), 3),
+        "dot product: users a second": len(vectors)
         / min(seconds(lambda size=size: search(size), 1) for size in (16, 64, 256)),
-        "share of the exact top ten": wanted.holds(rank(scorer, histories[:200], K).items).mean(),
+        "share of the exact top ten": wanted.holds(rank(scorer, queries[:200], K).items).mean(),
     }
 
 

@@ -1,4 +1,4 @@
-"""Training and decoding speed on a GPU, with generated items and histories.
+"""A whole `fit` and its requests on a GPU, with generated items and histories.
 
 python benchmarks/gpu.py [--items 12000 1000000]
 
@@ -10,48 +10,32 @@ import sys
 import time
 
 import numpy as np
+import pyarrow as pa
 import torch
-from fairsid.model.ranking import rank
 from timing import seconds
 
-from fairsid.data.activity import Activity
-from fairsid.data.cooccurrence import Pairs
-from fairsid.data.events import Events
-from fairsid.hardware import reproducible
-from fairsid.model.network import GenerativeModel, ModelSettings
-from fairsid.ranking.policy import Policy, Weights
-from fairsid.ranking.scorer import Scorer
-from fairsid.tokenizer.fitting import TokenizeSettings, fit_tokenizer
-from fairsid.training.loop import TrainSettings, fit
+import fairsid
+from fairsid.ranking.lists import rank
+
+SHORT = {"train.max_epochs": 1, "finetune.max_epochs": 0}
 
 
 def measure(items: int, events: int, device: torch.device) -> dict[str, float]:
-    index, raw = np.arange(events), torch.randn(items, 64)
-    log = Events(
-        index // 10, np.random.default_rng(0).integers(items, size=events), index, index, 0 * index
+    random, start = np.random.default_rng(0), time.perf_counter()
+    users, chosen = random.integers(events // 10, size=events), random.integers(items, size=events)
+    log = pa.table(
+        {"user_id": users, "item_id": chosen, "timestamp": 1_700_000_000 + np.arange(events)}
     )
-    fit_tokenizer(raw[:1000], TokenizeSettings(steps=20), device)  # Loads the libraries.
-    counts, start = log.item_counts(items), time.perf_counter()
-    with reproducible(0):  # As in a stage.
-        tokenizer = fit_tokenizer(raw, TokenizeSettings(), device)
-    fitting = time.perf_counter() - start
-    model = GenerativeModel(tokenizer.code(raw, torch.tensor(counts)).to(device), ModelSettings())
-    with reproducible(0):
-        epoch = seconds(lambda: fit(model, log, TrainSettings(max_epochs=1), None), 1)
-
-    weights = Weights(ids=0, similar=1, together=1, popular_taste=0.1)
-    policy = Policy(beam_width=96, exact_up_to=30_000, exclude_seen=True, weights=weights)
-    activity = Activity(counts, counts, (Pairs.of(log)[0].strongest(items),))
-    scorer, users = (
-        Scorer(model.eval(), policy, activity),
-        log.histories(np.unique(log.user)[:4096]),
-    )
+    vectors = pa.FixedSizeListArray.from_arrays(random.normal(size=items * 64).astype("f"), 64)
+    catalogue = pa.table({"item_id": np.arange(items), "vector": vectors})
+    recommender = fairsid.fit(log, catalogue, settings=SHORT | {"device": device.type})
+    scorer, snapshot = recommender.scorer, recommender.snapshot
+    fitting, queries = time.perf_counter() - start, snapshot.queries(snapshot.newest_time)[:4096]
     return {
-        "tokenizer seconds": fitting,
-        "targets a second": 0.9 * events / epoch,
-        "ms a lone request": 1000 * seconds(lambda: rank(scorer, users[:1], 10), 50),
-        "ms a batch of 16": 1000 * seconds(lambda: rank(scorer, users[:16], 10), 50),
-        "users a second": len(users) / seconds(lambda: rank(scorer, users, 10), 3),
+        "seconds to fit, with one epoch": fitting,
+        "ms a lone request": 1000 * seconds(lambda: rank(scorer, queries[:1], 10), 50),
+        "ms a batch of 16": 1000 * seconds(lambda: rank(scorer, queries[:16], 10), 50),
+        "users a second": len(queries) / seconds(lambda: rank(scorer, queries, 10), 3),
     }
 
 

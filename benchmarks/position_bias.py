@@ -6,26 +6,23 @@ FOLDER holds impressions.csv.gz, whose lists were shown in random order, and ite
 A fifth of the users is held out, and scores are judged by the mean AUC within their true lists.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import torch
-from fairsid.training.ranking_head import fit_appeal, fit_ranking_head, two_heads
-from protocols import parser, print_means, run_until
+from protocols import as_audited, parser, print_means, run_until
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from fairsid.audit.results import Audit
 from fairsid.calibration.contexts import POSITION
-from fairsid.calibration.examples import Examples, shown, shown_features
+from fairsid.calibration.examples import Examples, of_shown, shown
 from fairsid.data.events import Part
-from fairsid.hardware import CPU
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Array
 from fairsid.ranking.scorer import Scorer
-from fairsid.serving.bundle import Bundle
 from fairsid.training.calibrate import CalibrateSettings
+from fairsid.training.outcomes import fit_appeal, two_heads, with_outcomes
+from fairsid.training.ranker import to_go_on_from
 
 DECAY, NOISE = 0.8, 0.5
 SPLIT = {"split.method": "users", "split.share": 0.2}
@@ -87,8 +84,11 @@ def one_parameter_each(examples: Examples, items: int, method: str) -> Array:
 
 def ranking(workspace: Workspace, true_lists: pd.DataFrame) -> pd.DataFrame:
     """The model saw only bent clicks, in test users' histories too."""
-    dataset, bundle = workspace.dataset, Bundle.load(workspace.bundle, CPU, audited=True)
-    scorer = Scorer(bundle.model, bundle.facts.policy, dataset.activity_after_training)
+    dataset, audited = workspace.dataset, as_audited(workspace)
+    model, policy = audited.bundle.model, audited.scorer.policy
+    plain = Scorer.on(workspace.before_test, model, to_go_on_from(audited.scorer.ranker), policy)
+    known = torch.arange(len(dataset.items))
+    known[len(model.items) :] = -1
     test = shown(dataset, Part.TEST, limit=EVERY_LIST)
     keys = {
         "user_id": dataset.user_ids.take(test.user).to_pylist(),
@@ -96,19 +96,16 @@ def ranking(workspace: Workspace, true_lists: pd.DataFrame) -> pd.DataFrame:
         "timestamp": test.time // 1000,
     }
     truth = pd.DataFrame(keys).merge(true_lists.drop_duplicates(list(keys)), "left")
-    known = np.minimum(test.item, len(bundle.model.items) - 1)
-    features = shown_features(scorer, workspace.dataset, replace(test, item=known))
     training, table = shown(dataset, Part.TRAIN, Part.TUNE, Part.FIT, limit=EVERY_LIST), {}
     for method, observer in METHODS.items():
-        head = fit_ranking_head(scorer, workspace.before_test, ["click"], observer)
-        full = Scorer(scorer.model, scorer.policy, scorer.activity, head).relevance(
-            features, torch.tensor(known)
-        )
+        ranker, appeal = with_outcomes(plain, workspace.before_test, ["click"], observer)
+        scorer = Scorer.on(dataset, audited.scorer.model, ranker, policy, appeal.for_items(known))
+        full = of_shown(scorer, dataset, test, scorer.logits)
         scores = {
             "one parameter a film": one_parameter_each(training, len(dataset.items), method)[
                 test.item
             ],
-            "ranking head": full[:, 0].numpy(),
+            "ranker": full[:, 1],
         }
         table[method] = {
             name: list_auc(truth.request_id, its, truth.click) for name, its in scores.items()
@@ -138,7 +135,7 @@ def not_additive(seed: int, items: int = 500, lists: int = 8000, length: int = 1
 
 
 def probabilities(workspace: Workspace, log: str) -> pd.DataFrame:
-    quality = Audit.load(workspace.bundle).calibration[0]
+    quality = Audit.load(workspace.output("audit") / "bundle").calibration[0]
     figures = {"log_loss", "ece", "worst_context_ece", "observed_over_expected"}
     table = pd.DataFrame(
         {f"{log}: {name}": its.model_dump(include=figures) for name, its in quality.methods.items()}

@@ -25,10 +25,10 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
     "time": {"split.targets": None},  # 80/10/10
 }
 # The settings that decide each stage's output, those of the stages before it included.
-_TOKENS = ("split", "embed", "seed", "tokenize")
+_TOKENS = ("objective", "split", "embed", "seed", "tokenize")
 _DECIDED_BY = {
-    "validate": _TOKENS[:1],
-    "embed": _TOKENS[:2],
+    "validate": _TOKENS[:2],
+    "embed": _TOKENS[:3],
     "tokenize": _TOKENS,
     "rebalance": (*_TOKENS, "rebalance"),
     "train": (*_TOKENS, "model", "train", "recommend"),

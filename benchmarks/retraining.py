@@ -2,8 +2,8 @@
 
 python benchmarks/retraining.py FOLDER [--months 5]
 
-Each model is scored on the month that follows its log, with a snapshot that is kept fresh.
-Times are those of all eight stages in one process, with the items' text already encoded.
+Each model is scored on the month that follows its log, with its snapshot refreshed once.
+Times are those of all the stages in one process, with the items' text already encoded.
 """
 
 import shutil
@@ -67,7 +67,7 @@ def next_month(inputs: Inputs, start: int, cache: Path):
     """A function from a bundle to its NDCG@10, DGU and O/E on the requests from `start` on."""
     dataset = prepare(inputs, SETTINGS.split)
     part = np.where(dataset.events.time < start, Part.TRAIN, Part.TEST)
-    facts = dataset.facts.model_copy(update={"newest_training_time": start - 1})
+    facts = dataset.facts.model_copy(update={"window_starts": [start, start]})
     dataset = replace(dataset, events=replace(dataset.events, part=part), facts=facts)
     snapshot = Snapshot.of(dataset, embed_items(dataset, SETTINGS.embed, cache, CPU))
     requests = dataset.requests(Part.TEST)
@@ -113,8 +113,8 @@ def main() -> None:
         found = {
             "warm": score(ours),
             "cold": score(fresh),
-            "warm, last pass": score(Bundle.load(warm, CPU)),
-            "cold, last pass": score(Bundle.load(cold, CPU)),
+            "warm, refitted": score(Bundle.load(warm, CPU)),
+            "cold, refitted": score(Bundle.load(cold, CPU)),
         }
         workspace = Shop(warm.parents[2], SETTINGS)
         rivals = (Recommender(its, workspace.snapshot()) for its in (ours, before))

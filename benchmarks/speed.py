@@ -14,12 +14,10 @@ from statistics import median
 import numpy as np
 import pandas as pd
 import torch
-from fairsid.model.ranking import rank
-from fairsid.training.tuning import Tuning
 from matplotlib.figure import Figure
 from peers import tiger
 from peers.sasrec import sasrec
-from protocols import PROTOCOLS, files, parser, run_until
+from protocols import PROTOCOLS, as_audited, files, parser, run_until
 from timing import seconds
 
 from fairsid.audit.metrics import K, ndcg
@@ -27,33 +25,32 @@ from fairsid.data.events import Part
 from fairsid.model.network import GenerativeModel
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Ragged
-from fairsid.serving.bundle import Bundle
-from fairsid.serving.recommender import Recommender
+from fairsid.ranking.lists import rank
 from fairsid.tokenizer.tokenizer import CodedItems
 from fairsid.training.loop import fit
+from fairsid.training.stages import TrainedPart
+from fairsid.training.stopping import Stopping
 
 EPOCHS = 10
 
 
 def learning_curve(workspace: Workspace) -> tuple[list[float], list[float]]:
-    """Seconds and validation NDCG@10 by epoch of stage one, with no fitted weights."""
-    tuning, settings = (
-        Tuning(workspace.before_test, workspace.settings.recommend),
-        workspace.settings,
-    )
-    items = CodedItems.load(workspace.output("tokenize") / "items.safetensors")
-    model = GenerativeModel(items.first(tuning.dataset.facts.trained_items), settings.model)
+    """Seconds and validation NDCG@10 by epoch of stage one, of the generator alone."""
+    settings = workspace.settings
+    stopping = Stopping(workspace.before_test, settings.recommend)
+    part = TrainedPart(CodedItems.load(workspace.output("tokenize") / "items.safetensors"))
+    model = GenerativeModel(part.items, settings.model)
     marks, accuracy = [], []
 
     def quality(candidate: GenerativeModel) -> float:
         marks.append(time.perf_counter())
-        lists = tuning.lists(candidate.for_items(items), tuning.plain_policy)
-        accuracy.append(ndcg(lists, tuning.requests.targets).mean())
+        lists = stopping.lists(part.whole(candidate))[:, :K]
+        accuracy.append(ndcg(lists, stopping.requests.targets).mean())
         marks.append(time.perf_counter())
         return accuracy[-1]
 
     short = settings.train.model_copy(update={"max_epochs": EPOCHS})
-    fit(model, tuning.dataset.events.training, short, quality)
+    fit(model, part.events(stopping.dataset.first_events), short, quality)
     return np.diff(marks)[1::2].tolist(), accuracy[1:]
 
 
@@ -83,9 +80,8 @@ def main() -> None:
     dataset = workspace.dataset
     test, training = dataset.requests(Part.TEST), dataset.events.training
     targets, users = len(training) - len(np.unique(training.user)), len(test)
-    snapshot = workspace.snapshot()
-    ours = Recommender(Bundle.load(workspace.bundle, workspace.device, audited=True), snapshot)
-    rows, ids = cycle(range(users)), np.array(snapshot.item_ids.to_pylist())
+    ours, queries = as_audited(workspace), dataset.queries(test)
+    rows, ids = cycle(range(users)), np.array(ours.snapshot.item_ids.to_pylist())
 
     def lone() -> Ragged:
         return test.histories[np.array([next(rows)])]
@@ -95,7 +91,7 @@ def main() -> None:
         "fairsid": [
             targets / median(epochs),
             1000 * seconds(lambda: ours.recommend(history=ids[lone().row(0)].tolist()), 500),
-            users / seconds(lambda: ours.lists(test.histories, K), 3),
+            users / seconds(lambda: ours.lists(queries, K), 3),
         ]
     }
     t5, batch = (
@@ -126,7 +122,7 @@ def main() -> None:
         curves = {"fairsid, by epoch": (clock, accuracy), "SASRec at its best": (peer_time, best)}
         draw(curves, chosen.chart)
 
-    exact, some = ours.scorer, test.sample(4000).histories
+    exact, some = ours.scorer, dataset.queries(test.sample(4000))
     beam = exact.under(exact.policy.model_copy(update={"exact_up_to": 0}))
     wanted = Ragged.from_lists(rank(exact, some, K).items.tolist())
     found, rate = (

@@ -42,7 +42,8 @@ def quick():
         "train.max_epochs": 4,
         "train.learning_rate": 0.01,
         "finetune.max_epochs": 1,
-        "rank.requests": 1500,
+        "rank.requests": 1200,
+        "rank.max_steps": 80,
         "retrain.last_pass_epochs": 0,
     }
 

@@ -52,6 +52,7 @@ def test_requests_that_the_champion_may_have_trained_on_do_not_count(recommender
         changes = {
             "hashes": {"training_events": "other", "events": "other"},
             "newest_training_time": newest,
+            "window_starts": [newest - 9, newest + 1],
         }
         facts = facts.model_copy(update={"data": facts.data.model_copy(update=changes)})
         return Recommender(replace(recommender.bundle, facts=facts), recommender.snapshot)

@@ -1,3 +1,6 @@
+from copy import deepcopy
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ import fairsid
 from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.metrics import ndcg
 from fairsid.data.events import Part
+from fairsid.data.histories import NO_TIME
 from fairsid.data.sample import generate_shop
 from fairsid.ranking.lists import rank
 from fairsid.ranking.replay import replay
@@ -80,6 +84,17 @@ def test_a_few_hundred_events_with_no_times_or_catalogue_give_full_lists(shop, q
     answer = fairsid.fit(events, settings=quick | settings).recommend("U0001")
     assert len({item.item_id for item in answer.items}) == 10
     assert all(0 < item.probability < 1 for item in answer.items)
+
+
+def test_with_no_windows_a_model_is_served_as_it_was_trained_with_no_clock(recommender):
+    ranker = deepcopy(recommender.scorer.ranker)
+    ranker.shape = ranker.shape.model_copy(update={"horizon": 0})
+    scorer, snapshot = replace(recommender.scorer, ranker=ranker), recommender.snapshot
+    timed, untimed = (
+        rank(scorer, snapshot.queries(now)[:20], 10).scores
+        for now in (snapshot.newest_time, NO_TIME)
+    )
+    assert np.array_equal(timed, untimed)
 
 
 def test_items_that_only_test_events_name_change_nothing_that_is_fitted(split, shop, quick):

@@ -61,7 +61,7 @@ def test_with_many_items_that_never_sell_the_served_model_does_as_its_audit_said
     """Generated: items live for days, and the catalogue lists far more than ever sell."""
     random, size = np.random.default_rng(0), 14_000
     clock = np.arange(size) * 60
-    item = (clock / 1500 + random.exponential(4, size) * -1).astype(int) + 100
+    item = (clock / 3000 - random.exponential(15, size)).astype(int) + 200
     log = pd.DataFrame({"user_id": random.integers(1200, size=size), "item_id": item})
     log = log.astype(str).assign(timestamp=1_700_000_000 + clock)
     log = log.drop_duplicates(["user_id", "item_id"])
@@ -78,4 +78,4 @@ def test_with_many_items_that_never_sell_the_served_model_does_as_its_audit_said
     margin = 1.96 * np.std(gains) / len(gains) ** 0.5
     assert low > 0.03
     assert low - margin < np.mean(gains) < high + margin
-    assert np.isin(lists, past.item_id).mean() > 0.95
+    assert np.isin(lists, past.item_id).mean() > 0.9

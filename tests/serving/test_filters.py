@@ -108,7 +108,7 @@ def test_similar_items_share_the_item_s_words(recommender):
 def test_a_very_long_history_is_read_from_its_recent_end(recommender):
     recent = [f"P{number:04d}" for number in range(8)]
     long = recommender.recommend(history=["P0900"] * 90_000 + recent)
-    assert ids(long) == ids(recommender.recommend(history=["P0900", *recent]))
+    assert ids(long) == ids(recommender.recommend(history=["P0900"] * 992 + recent))
 
 
 @given(st.lists(st.text(max_size=3), unique=True), st.lists(st.text(max_size=3), max_size=99))

@@ -29,7 +29,9 @@ def test_a_user_s_history_is_their_whole_log_and_a_given_history_follows_it(reco
     events = [
         {"item_id": i, "timestamp": t} for i, t in zip([*history, "P0001"], times, strict=True)
     ]
-    assert both.items == recommender.recommend(history=events[::-1], now=both.now).items
+    assert (
+        both.items == recommender.recommend(history=[events[-1], *events[:-1]], now=both.now).items
+    )
     assert both.now == 1767571200
     assert (both.fallback, both.unknown_items) == (None, ["gone"])
     assert not set(ids(both)) & {*history, "P0001"}

@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 from fairsid.audit.metrics import K
 from fairsid.ragged import Array
 from fairsid.ranking.lists import rank
+from fairsid.serving.messages import ListRequest
 from fairsid.serving.recommender import Recommender
+from fairsid.serving.users import now_of
 from fairsid.serving.where import column_named
 
 USERS, EXAMPLES, SHOWN_VALUES = 3000, 3, 20
@@ -34,7 +36,7 @@ class Live:
 
 def look_at_snapshot(recommender: Recommender, columns: list[str]) -> Live:
     snapshot, scorer = recommender.snapshot, recommender.scorer
-    queries = snapshot.queries(snapshot.newest_time or 0)[:USERS]  # They are in a shuffled order.
+    queries = snapshot.queries(now_of(ListRequest()))[:USERS]  # They are in a shuffled order.
     items, histories = snapshot.items, queries.histories
     before, after = (
         rank(its, queries, K).items for its in (scorer.under(scorer.policy.at(0)), scorer)

@@ -103,6 +103,8 @@ def pinned_parent(workspace: Workspace) -> Parent | None:
     version, folder = read_pin(workspace.root).version, workspace.root / "parent" / "bundle"
     if version is None or not workspace.settings.retrain.warm_start:
         return None
+    if not (folder / WARM_START).exists():  # An earlier release pinned it.
+        return None
     if changed := _changed(workspace.settings, BundleFacts.load(folder)):
         raise InputError(
             f"{changed} differs from version {version}, which this run would go on from.\n"

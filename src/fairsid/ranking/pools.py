@@ -11,7 +11,7 @@ from fairsid.model.pairs import pair_dots
 from fairsid.ragged import Array
 from fairsid.ranking.restrictions import Shelf
 
-GROUP, REACH = 16, 64
+GROUP, REACH, TIE_STEP = 16, 64, 2e-7
 
 
 class Pool:
@@ -28,7 +28,10 @@ class Pool:
         self, queries: list[Tensor], count: int, barred: tuple[Array, Array], shelf: Shelf | None
     ) -> tuple[Array, Array]:
         """Rows and items, by scoring every item. barred: rows and items to leave out."""
-        tensor, scores = self.generator.tensor, torch.cat(queries, 1) @ self._columns
+        tensor, scores = (
+            self.generator.tensor,
+            torch.addmm(self._ties, torch.cat(queries, 1), self._columns),
+        )
         if shelf:
             scores += shelf.noted(self, lambda: self._offsets(shelf))
         rows, places = barred[0], self.places[barred[1]]
@@ -69,6 +72,11 @@ class Pool:
         """[dimensions, items]. A few requests read them twice as fast this way."""
         items = self.generator.tensor(self.items)
         return torch.cat([table[items] for table in self.tables], 1).T.contiguous()
+
+    @cached_property
+    def _ties(self) -> Tensor:
+        """Of items that nothing tells apart, the same ones win in a batch as alone."""
+        return torch.arange(len(self), device=self.generator.device) * -TIE_STEP
 
     def _offsets(self, shelf: Shelf) -> Tensor:
         return self.generator.tensor(np.where(shelf.holds[self.items], 0, -np.inf).astype("f"))

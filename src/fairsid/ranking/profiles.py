@@ -31,7 +31,10 @@ class Profiles:
     """Each array that is not marked has an entry for each event, request by request."""
 
     def __init__(self, state: State, queries: Queries, horizon: float = np.inf) -> None:
-        """horizon: the oldest snapshot that the ranker has learnt from, in seconds."""
+        """horizon: the oldest snapshot that the ranker has learnt from, in seconds.
+
+        It is 0 for one that has never been told the time, which then is not told now.
+        """
         histories, unknown = queries.histories.last(MAX_HISTORY).compact(), state.activity.unknown
         if unknown is not None:  # The service would not know these ids.
             histories = histories.only(~unknown[histories.values])
@@ -51,7 +54,7 @@ class Profiles:
 
         # Seconds after the snapshot's newest event, or NaN.
         end = state.activity.newest_time if state.vocabulary.has_times else None
-        self.times, now = _seconds(times, end), _seconds(queries.now, end)
+        self.times, now = _seconds(times, end), _seconds(queries.now, end if horizon else None)
         self.last_visit = self.of_last_event(self.times)  # [requests]
         now, known = (
             np.where(now < self.last_visit, self.last_visit, now),

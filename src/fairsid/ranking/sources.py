@@ -132,6 +132,7 @@ def segment(search: Search, count: int) -> Array:
 SOURCES: dict[str, Callable[[Search, int], Array]] = {
     source.__name__: source for source in (generated, together, own, demand, text, new, segment)
 }
+FILLERS = ("demand", "own")  # They reach every item between them, so neither can be left out.
 DEPTHS = {
     "generated": 100,
     "together": 70,
@@ -148,6 +149,5 @@ def candidates(search: Search, k: int) -> Array:
     depths = search.policy.sources
     stretch = max(1, k / BASE_LENGTH)
     counts = {name: round(depth * stretch) for name, depth in depths.items()}
-    # These two reach every item between them.
-    counts |= {name: max(k, BASE_LENGTH, counts.get(name, 0)) for name in ("demand", "own")}
+    counts |= {name: max(k, BASE_LENGTH, counts.get(name, 0)) for name in FILLERS}
     return distinct(np.concatenate([SOURCES[name](search, n) for name, n in counts.items()]))

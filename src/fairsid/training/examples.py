@@ -22,8 +22,8 @@ from fairsid.ranking.profiles import MAX_HISTORY, Profiles
 from fairsid.ranking.restrictions import Restrictions, Shelf
 from fairsid.ranking.state import State, Vocabulary
 
-# Shares of the requests that are asked with bare ids, and with times but no event types.
-BARE_SHARE, UNTYPED_SHARE = 0.12, 0.04
+# Each request draws a number from 0 to 1. In these ranges, it is asked without that part.
+NO_TIMES, NO_TYPES, NO_QUANTITIES, NO_ATTRIBUTES = (0, 0.12), (0.02, 0.16), (0, 0.5), (0, 0.4)
 NEWCOMER_SHARE = 0.12
 MISSES_PER_EXAMPLE = 6
 # What a target that passes for new counts. A new item that is never shown is never chosen either,
@@ -117,19 +117,21 @@ class Sampler:
         if not self.dataset.facts.window_starts:
             holds[self.random.permutation(np.flatnonzero(unsold & holds))[: hidden.sum()]] = False
         generator = Generator(state.generator.model, hidden)
-        return replace(state, generator=generator, activity=state.activity.without(hidden)), Shelf(
-            holds
-        )
+        activity = state.activity.without(hidden)
+        return replace(state, generator=generator, activity=activity), Shelf(holds)
 
     def _as_callers_ask(self, queries: Queries) -> Queries:
         """Only stored histories have quantities, and a request may give no times or types."""
         draws = self.random.random(len(queries))
         histories = queries.histories.last(MAX_HISTORY).compact()
-        of_events = draws.repeat(histories.lengths)
-        histories.times[of_events < BARE_SHARE] = NO_TIME
-        histories.types[of_events < BARE_SHARE + UNTYPED_SHARE] = NO_TYPE
-        histories.quantities[of_events < 0.5] = np.nan
-        known = (draws >= 0.4) | (histories.lengths == 0) & (draws >= BARE_SHARE)
+
+        def within(bounds: tuple[float, float]) -> Array:
+            return (bounds[0] <= draws) & (draws < bounds[1])
+
+        histories.times[within(NO_TIMES).repeat(histories.lengths)] = NO_TIME
+        histories.types[within(NO_TYPES).repeat(histories.lengths)] = NO_TYPE
+        histories.quantities[within(NO_QUANTITIES).repeat(histories.lengths)] = np.nan
+        known = ~within(NO_ATTRIBUTES)
         return Queries(histories, queries.now, np.where(known[:, None], queries.segments, -1))
 
     @torch.no_grad()

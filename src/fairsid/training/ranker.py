@@ -26,7 +26,7 @@ RECENCIES = (0, 2, 4)
 REQUESTS_PER_STEP, RATE, DECAY = 32, 3e-3, 0.3
 # Held-out users choose among the same items, so their loss does not show it when a network starts
 # to learn this week's offers by heart. A limit on the epochs does.
-EPOCHS, MIN_STEPS, MAX_STEPS = 4, 500, 4000
+EPOCHS, MIN_STEPS = 4, 500
 STEPS_PER_CHECK, PATIENCE, AVERAGED_STEPS = 100, 3, 100
 POINTWISE = 0.1  # The share of the loss that makes logits comparable between requests.
 SAMPLED_PAIRS, REQUESTS_PER_CHECK = 200_000, 64
@@ -52,25 +52,35 @@ class Batch(NamedTuple):
 
 
 def fit_ranker(
-    training: Examples, held_out: Examples, earlier: Ranker | None, device: torch.device
+    training: Examples,
+    held_out: Examples,
+    earlier: Ranker | None,
+    most_steps: int,
+    device: torch.device,
 ) -> Ranker:
     start = _new_ranker(training).to(device) if earlier is None else to_go_on_from(earlier)
     horizon = max(start.shape.horizon, training.horizon, held_out.horizon)
     start.shape = start.shape.model_copy(update={"horizon": horizon})
     learning, judging = _Batches(training, start), _Batches(held_out, start)
     logger.info("The ranker learns from %d requests.", len(training))
+    steps = min(most_steps, max(MIN_STEPS, EPOCHS * len(training) // REQUESTS_PER_STEP))
     if earlier:
-        return _fit(start, learning, judging, 0, RATE / 4)
+        return _fit(start, learning, judging, 0, RATE / 4, steps)
     members = []
     for recency in track(RECENCIES, "Training the ranker"):
         for layer in start.hidden:
             layer.reset_parameters()  # type: ignore[operator]
-        members.append(_fit(deepcopy(start), learning, judging, recency, RATE))
+        members.append(_fit(deepcopy(start), learning, judging, recency, RATE, steps))
     return Ranker.mean_of(members)
 
 
 def _fit(
-    ranker: Ranker, learning: "_Batches", judging: "_Batches", recency: float, rate: float
+    ranker: Ranker,
+    learning: "_Batches",
+    judging: "_Batches",
+    recency: float,
+    rate: float,
+    steps: int,
 ) -> Ranker:
     """The running average of the weights, at its lowest loss on the held-out examples.
 
@@ -78,7 +88,7 @@ def _fit(
     """
     average, update = (
         deepcopy(ranker).requires_grad_(False),
-        get_ema_multi_avg_fn(1 - 1 / AVERAGED_STEPS),
+        get_ema_multi_avg_fn(1 - 1 / min(AVERAGED_STEPS, 1 + steps // 4)),
     )
     ranker.requires_grad_()
     network = {"params": [*ranker.hidden.parameters(), ranker.last], "weight_decay": DECAY}
@@ -92,7 +102,6 @@ def _fit(
     times = learning.examples.snapshots
     odds = np.exp(recency * np.sort(times).searchsorted(times) / len(times))
     random = np.random.default_rng(int(torch.randint(2**31, ())))
-    steps = min(MAX_STEPS, max(MIN_STEPS, EPOCHS * len(times) // REQUESTS_PER_STEP))
     draws = random.choice(len(times), (steps, REQUESTS_PER_STEP), p=odds / odds.sum())
     per_check = min(STEPS_PER_CHECK, max(50, len(times) // REQUESTS_PER_STEP))
     best, lowest, best_step = deepcopy(average), judge(), 0

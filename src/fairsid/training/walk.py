@@ -20,7 +20,7 @@ from fairsid.ragged import Array
 from fairsid.ranking.features import DEFAULT_GROUPS
 from fairsid.ranking.policy import Policy
 from fairsid.ranking.ranker import Ranker
-from fairsid.ranking.sources import DEPTHS
+from fairsid.ranking.sources import DEPTHS, FILLERS
 from fairsid.settings import Settings
 from fairsid.training.examples import Examples, Sampler
 from fairsid.training.loop import TrainSettings, fit
@@ -28,7 +28,10 @@ from fairsid.training.ranker import fit_ranker, to_go_on_from
 from fairsid.training.stages import TrainedPart
 
 HELD_OUT_REQUESTS = 4000
-PARTS = (*(f"source.{name}" for name in DEPTHS), *(f"features.{name}" for name in DEFAULT_GROUPS))
+PARTS = (
+    *(f"source.{name}" for name in DEPTHS if name not in FILLERS),
+    *(f"features.{name}" for name in DEFAULT_GROUPS),
+)
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +40,7 @@ class RankSettings(Settings):
     requests: int = Field(
         24_000, ge=100, description="Most requests that the ranker learns from, over all windows."
     )
+    max_steps: int = Field(4000, ge=1, description="Most training steps of each of its networks.")
     new_item_share: float = Field(
         0.05,
         ge=0,
@@ -53,7 +57,7 @@ class RankSettings(Settings):
     def _known_parts(cls, names: list[str]) -> list[str]:
         if not set(names) <= set(PARTS):
             raise ValueError(f"Choose from {', '.join(PARTS)}")
-        if set(PARTS[len(DEPTHS) :]) <= set(names):
+        if set(PARTS[-len(DEFAULT_GROUPS) :]) <= set(names):
             raise ValueError("Keep at least one group of features")
         return names
 
@@ -124,7 +128,9 @@ class Walk:
         training = Examples.joined(parts)
         parts.clear()
         held_out = self._examples(model, policy, events.requests(Part.FIT), HELD_OUT_REQUESTS)
-        return fit_ranker(training, Examples.joined(held_out), earlier, model.device)
+        return fit_ranker(
+            training, Examples.joined(held_out), earlier, self.settings.max_steps, model.device
+        )
 
     def _examples(
         self,
