@@ -2,29 +2,50 @@
 
 python benchmarks/event_types.py FOLDER
 
-Both models share a generator, and learn and are tested on the same requests. One is not told the
-types of a history's events.
+All are tested on the same requests. The second model learns to predict purchases, but is not told
+the types of a history's events. The third is trained on the log without its column of types.
 """
 
 import pandas as pd
-from protocols import files, parser, run_until
+from protocols import as_audited, files, parser, run_until
 
-from fairsid.audit.results import Audit
+from fairsid import Recommender
+from fairsid.audit.baselines import baseline_lists
+from fairsid.audit.metrics import K, ndcg, recall
+from fairsid.data.events import Part
+from fairsid.ranking.replay import replay
 
-SETTINGS = {"objective": ["purchase"], "recommend.exclude_seen": False}
-MODELS = {"knowing the types": {}, "blind to them": {"rank.without": ["features.types"]}}
+SEEN = {"recommend.exclude_seen": False}
+PURCHASES = SEEN | {"objective": ["purchase"]}
+MODELS = {
+    "knowing the types": PURCHASES,
+    "blind to them in histories": PURCHASES | {"rank.without": ["features.types"]},
+    "blind to them altogether": SEEN | {"data.type_column": "none"},
+}
 
 
 def main() -> None:
-    chosen, table = parser(__doc__).parse_args(), {}
-    for name, changes in MODELS.items():
-        folder = chosen.work / chosen.folder.name
-        workspace = run_until("audit", files(chosen.folder), folder, SETTINGS | changes)
-        audit = Audit.load(workspace.output("audit") / "bundle")
-        table[name] = [audit.requests, audit.model.recall, audit.model.ndcg, *audit.ndcg_interval]
-    table |= {name: [audit.requests, its.recall, its.ndcg] for name, its in audit.baselines.items()}
-    columns = ["requests", "Recall@10", "NDCG@10", "from", "to"]
-    print(pd.DataFrame(table.values(), list(table), columns).round(4).to_string())
+    chosen = parser(__doc__).parse_args()
+    workspaces = {
+        name: run_until("audit", files(chosen.folder), chosen.work / chosen.folder.name, settings)
+        for name, settings in MODELS.items()
+    }
+    typed = workspaces["knowing the types"]
+    dataset, snapshot, requests = typed.dataset, typed.snapshot(), typed.dataset.requests(Part.TEST)
+    newest = max(its.dataset.facts.newest_time_before_test for its in workspaces.values())
+    requests, lists = requests[requests.time > newest], {}
+    for name, workspace in workspaces.items():
+        scorer = Recommender(as_audited(workspace).bundle, snapshot).scorer
+        lists[name] = replay(scorer, dataset, requests, K).items
+    lists |= baseline_lists(dataset, as_audited(typed).scorer.state.vectors.cpu(), requests, False)
+    table = {
+        name: {
+            "Recall@10": recall(its, requests.targets).mean(),
+            "NDCG@10": ndcg(its, requests.targets).mean(),
+        }
+        for name, its in lists.items()
+    }
+    print(f"{len(requests):,} requests", pd.DataFrame(table).T.round(4).to_string(), sep="\n")
 
 
 if __name__ == "__main__":

@@ -108,13 +108,14 @@ def test_a_worse_model_is_rejected_and_can_be_promoted_by_hand(copy, command):
 
 
 def test_python_the_command_line_and_http_give_the_same_list(workspace, command, serving, capfd):
-    python = Recommender.load(workspace).recommend(USER, history=["P0001", "P0002"]).model_dump()
-    words = "recommend", "-C", workspace, "--user", USER, "--history", "P0001", "P0002"
-    assert json.loads(command(*words, "--json").stdout)["items"] == python["items"]
+    event = {"item_id": "P0002", "timestamp": "2026-01-01T10:00:00Z", "event": "view"}
+    request = {"user_id": USER, "history": ["P0001", event], "now": "2026-01-02"}
+    python = Recommender.load(workspace).recommend(**request).model_dump()
+    words = "--user", USER, "--now", "2026-01-02", "--history", "P0001", json.dumps(event)
+    found = json.loads(command("recommend", "-C", workspace, *words, "--json").stdout)
+    assert found["items"] == python["items"]
     with serving("fairsid", "serve", "-C", workspace) as client:
-        answer = client.post(
-            "/recommend", json={"user_id": USER, "history": ["P0001", "P0002"]}
-        ).json()
+        answer = client.post("/recommend", json=request).json()
         assert list(answer) == [
             "items",
             "request_id",
@@ -122,6 +123,9 @@ def test_python_the_command_line_and_http_give_the_same_list(workspace, command,
             "fallback",
             "unknown_items",
             "unknown_context",
+            "unknown_attributes",
+            "unknown_events",
+            "now",
         ]
         assert ids(answer) == ids(python)
         assert client.post("/recommend", json={}).json()["fallback"] == "no_history"
@@ -129,6 +133,7 @@ def test_python_the_command_line_and_http_give_the_same_list(workspace, command,
             "k": 0,
             "history": "P0001",
             "usr_id": "x",
+            "now": "soon",
             "context": {"position": 0},
         }.items():
             refusal = client.post("/recommend", json={field: value})

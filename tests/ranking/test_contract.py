@@ -19,6 +19,7 @@ from fairsid.ranking.features import GROUPS, feature_table, features_of
 from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import Groups, best_of_each_row, keys_of, pairs_of
 from fairsid.ranking.profiles import Profiles
+from fairsid.ranking.ranker import Ranker, RankerShape
 from fairsid.ranking.restrictions import Restrictions, Shelf
 from fairsid.ranking.sources import SOURCES, Search
 from fairsid.serving.messages import Request
@@ -156,6 +157,18 @@ def test_shared_words_are_a_cosine_of_inverse_document_frequencies(merchant, mar
     pairs = every_pair(merchant.scorer.state, Queries.of(Ragged.from_lists([[5, 9]])))
     expected = np.log1p(50 * vectors @ (0.6 * vectors[5] + vectors[9]) / 1.6)
     assert feature_table(pairs, ["words.fast"])[0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_mean_of_several_rankers_is_one_network_and_widening_it_changes_nothing():
+    members = [Ranker(RankerShape(features=list("abc"), widths=[5, 4])) for _ in range(3)]
+    for parameter in (parameter for its in members for parameter in its.parameters()):
+        parameter.data.normal_()
+    features, has_history = torch.randn(20, 4), torch.arange(20) % 2 == 0
+    expected = sum(its(features[:, :3], has_history) for its in members) / 3
+    whole = Ranker.mean_of(members)
+    assert torch.allclose(whole(features[:, :3], has_history), expected, atol=1e-4)
+    wider = whole.reshaped(list("abcd"), 3, 2)(features, has_history)
+    assert torch.allclose(wider[:, :1], expected, atol=1e-4)
 
 
 @given(

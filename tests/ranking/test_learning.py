@@ -8,6 +8,13 @@ import pytest
 import fairsid
 from fairsid import InputError, Recommender
 from fairsid.data.event_types import choose_objective
+from fairsid.pipeline.create import create_workspace
+from fairsid.pipeline.forget import forget
+from fairsid.pipeline.run import running
+from fairsid.pipeline.snapshots import refresh_snapshot
+from fairsid.pipeline.stages import run_stage
+from fairsid.pipeline.workspace import Workspace
+from fairsid.serving.snapshot import Snapshot
 
 
 def ids(answer):
@@ -45,6 +52,32 @@ def test_an_unknown_user_gets_what_users_with_the_same_attributes_choose(
     described = {"Country": market["users"].Country.iloc[-1]}
     assert loaded.recommend("u499").items == loaded.recommend(user=described).items
     assert loaded.recommend(user={"Country": "Atlantis"}).items == loaded.recommend().items
+
+
+def test_a_forgotten_user_s_attributes_leave_the_snapshot_and_every_copy(market, tmp_path):
+    for name, table in market.items():
+        table.to_parquet(tmp_path / f"{name}.parquet")
+    folder = tmp_path / "shop"
+    create_workspace(folder, {f"data.{name}": str(tmp_path / f"{name}.parquet") for name in market})
+
+    def refresh():
+        with running(folder) as workspace:
+            for stage in ("validate", "embed"):
+                run_stage(workspace, stage)
+            refresh_snapshot(workspace)
+
+    def described():
+        [copy] = folder.glob("data/imported/users-*/*")
+        stored = Snapshot.load(Workspace.open(folder).store.snapshot()).segments.user_ids
+        assert set(stored.to_pylist()) == set(pd.read_parquet(copy).user_id)
+        return set(stored.to_pylist())
+
+    refresh()
+    everyone = described()
+    assert forget(Workspace.open(folder), ["u1", "u499"]).not_in_snapshot == []
+    assert everyone - described() == {"u1", "u499"}
+    refresh()
+    assert everyone - described() == {"u1", "u499"}
 
 
 def test_the_objective_is_the_strongest_type_with_enough_events():

@@ -41,7 +41,7 @@ def test_each_stored_version_gives_the_lists_that_it_gave(folder):
         answer = recommender.recommend(**case["request"])
         assert [item.item_id for item in answer.items] == case["items"]
         chances = [item.probability for item in answer.items]
-        assert chances == pytest.approx(case["probabilities"], rel=0.05)
+        assert chances == pytest.approx(case["probabilities"], rel=1e-3)
         bundle = recommender.bundle
         assert "Accuracy" in render_report(Audit(**bundle.audit), bundle.facts, "it")
 
@@ -101,7 +101,8 @@ def test_an_upgrade_keeps_every_edit(format_2):
     edit("dvc.yaml", "${run_stage} train", "nice ${run_stage} train")
     pipeline = edit("dvc.yaml", "\nplots:", "  export:\n    cmd: echo done\n\nplots:")
     edit("params.yaml", "new_item_budget: 0.04", "new_item_budget: 0")
-    edit("params.yaml", "  budget: 0.02", "  # Agreed in May.\n  budget: 0.07")
+    edit("params.yaml", "  budget: 0.02", "  budget: 0.07  # Agreed in May.")
+    edit("params.yaml", "  strength: null", "  # Ask Sales first.\n  strength: null")
     flow = edit("flows/training.py", "    return outcome", "    print(outcome)\n    return outcome")
     upgrade(format_2)
 
@@ -113,7 +114,8 @@ def test_an_upgrade_keeps_every_edit(format_2):
             own = ["notes.txt"] * ((name, part) == ("audit", "deps"))
             assert sorted(map(str, stages[name][part])) == sorted(map(str, [*stage[part], *own]))
     assert "# Ours." in (format_2 / "dvc.yaml").read_text()
-    assert "# Agreed in May." in (format_2 / "params.yaml").read_text()
+    for comment in ("# Agreed in May.", "# Ask Sales first."):
+        assert comment in (format_2 / "params.yaml").read_text()
     settings = Workspace.open(format_2).settings
     assert (settings.debias.budget, settings.rank.new_item_share) == (0.07, 0)
     assert (format_2 / "dvc.yaml.before-upgrade").read_text() == pipeline

@@ -48,14 +48,9 @@ def migrate(values: Any) -> list[str]:
     debias = values.get("debias")
     if not isinstance(debias, dict) or "new_item_budget" not in debias:
         return []
-    # Its description is stored as the comment that follows the key before it.
-    if (place := list(debias).index("new_item_budget")) and (kept := debias.ca.items):  # type: ignore[attr-defined]
-        before = list(debias)[place - 1]
-        if "Share to trade for showing items" in str(kept.get(before)):
-            kept[before] = kept.get("new_item_budget", [None] * 4)
     budget = debias.pop("new_item_budget")
     if budget == 0:
-        values["rank"] = {"new_item_share": 0}
+        values.setdefault("rank", {})["new_item_share"] = 0
         return ["debias.new_item_budget: 0 is now rank.new_item_share: 0."]
     return [
         f"removed debias.new_item_budget: {budget}. The ranker learns what new items are worth."

@@ -1,5 +1,6 @@
 """Bring a workspace's copied files up to date, keeping the user's edits."""
 
+import re
 import shutil
 from collections.abc import Mapping
 from io import StringIO
@@ -15,6 +16,7 @@ from fairsid.serving.store import replace_text
 PIPELINE = "dvc.yaml"
 # As the last release laid it down. What differs from it in a workspace is the user's edit.
 RELEASED = Path(__file__).parent / "released" / PIPELINE
+RETIRED_LINES = re.compile(r"(?m)^ +(# Share to trade for showing items .*|new_item_budget: \S+)\n")
 _ABSENT: Any = object()
 
 
@@ -30,15 +32,15 @@ def require_upgraded(root: Path) -> None:
 
 
 def upgrade(root: Path) -> list[str]:
-    """What was changed. Each edited file's earlier text is kept beside it."""
-    params, changes = read_yaml(params_path(root)), []
+    """What was changed. Each rewritten file's earlier text is kept beside it."""
+    (params, notes), changes = _migrated(params_path(root)), []
     for name in TEMPLATE_FILES:
         if not (root / name).exists():
             (root / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(TEMPLATE / name, root / name)
             changes.append(f"{name}: it was missing, and is back.")
-    pipeline, is_old = read_yaml(root / PIPELINE), bool(_unlisted(params))
-    notes = migrate(params) + (_add_settings(params) if is_old else [])
+    pipeline = read_yaml(root / PIPELINE)
+    notes += _add_settings(params) if _unlisted(params) else []
     changes += [f"{PARAMS}: {note}" for note in notes]
     if stages := [name for name in STAGES if name not in (pipeline.get("stages") or ())]:
         text = (TEMPLATE / PIPELINE).read_text("utf-8")
@@ -52,6 +54,15 @@ def upgrade(root: Path) -> list[str]:
     if notes:
         _rewrite(root / PARAMS, _text(params))
     return changes
+
+
+def _migrated(path: Path) -> tuple[Any, list[str]]:
+    """Retired lines go as text, since a key that is deleted takes the comments after it along."""
+    notes = migrate(values := read_yaml(path))
+    params = yaml_for_editing().load(RETIRED_LINES.sub("", path.read_text("utf-8")))
+    migrate(params)
+    params.update({key: value for key, value in values.items() if key not in params})
+    return params, notes
 
 
 def _unlisted(params: Mapping[str, Any]) -> list[str]:

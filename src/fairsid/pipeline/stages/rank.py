@@ -9,7 +9,7 @@ from fairsid.pipeline.parent import read_pin, warm_parent
 from fairsid.pipeline.workspace import Workspace
 from fairsid.ranking.scorer import Scorer
 from fairsid.training.calibrate import CalibrateSettings, learnable_outcomes
-from fairsid.training.outcomes import two_heads, with_outcomes
+from fairsid.training.outcomes import with_outcomes
 from fairsid.training.repeats import excludes_seen
 from fairsid.training.walk import Walk
 
@@ -31,10 +31,7 @@ def run(workspace: Workspace, output: Path) -> None:
     else:
         model, ranker = walk.from_the_start(model, policy)
     if dataset.impressions is not None:
-        scorer, heads = (
-            Scorer.on(dataset, model, ranker, policy),
-            two_heads(settings.calibrate.alpha),
-        )
+        scorer, heads = Scorer.on(dataset, model, ranker, policy), settings.calibrate.heads
         ranker, appeal = with_outcomes(scorer, dataset, outcomes, heads)
         appeal.save(output / "appeal.safetensors")
     model.save(output / "before-validation.safetensors")

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from fairsid.audit.results import Audit
 from fairsid.data.events import ALWAYS
 from fairsid.model.network import GenerativeModel
 from fairsid.pipeline.stages.rank import walk_on
@@ -12,8 +13,8 @@ from fairsid.ranking.scorer import Scorer
 from fairsid.serving.bundle import AUDITED, Bundle, Weights
 from fairsid.serving.store import copy_of
 from fairsid.tokenizer.vectors import ItemVectors
-from fairsid.training.calibrate import calibrate, can_calibrate
-from fairsid.training.outcomes import two_heads, with_outcomes
+from fairsid.training.calibrate import calibrate, can_calibrate, one_window_on
+from fairsid.training.outcomes import with_outcomes
 
 
 def run(workspace: Workspace, output: Path) -> None:
@@ -41,15 +42,13 @@ def run(workspace: Workspace, output: Path) -> None:
             ranker = walk.go_on(model, policy, weights.ranker, ALWAYS)
         appeal = None
         if later.impressions is not None:
-            scorer, heads = (
-                Scorer.on(later, model, ranker, policy),
-                two_heads(settings.calibrate.alpha),
-            )
+            scorer, heads = Scorer.on(later, model, ranker, policy), settings.calibrate.heads
             ranker, appeal = with_outcomes(scorer, later, outcomes, heads)
         scorer = Scorer.on(later, model, ranker, policy, appeal)
-        weights = Weights(
-            model, ranker, calibrate(scorer, later, outcomes, settings.calibrate)[0], appeal
-        )
+        calibrator = calibrate(scorer, later, outcomes, settings.calibrate)[0]
+        if by_time:
+            calibrator = one_window_on(calibrator, Audit.model_validate(bundle.audit))
+        weights = Weights(model, ranker, calibrator, appeal)
 
     workspace.bundle.mkdir()
     bundle.weights.save(workspace.bundle, AUDITED)
