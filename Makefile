@@ -15,8 +15,9 @@ demo: $(INSTALLED)
 	@echo "Then ask:     curl localhost:3000/recommend -H 'content-type: application/json' -d '{\"user_id\": \"U0007\"}'"
 	@echo "Full report:  $(BIN)/fairsid report -C demo"
 
+# Two processes of one thread each: the tests' models are too small to keep two threads busy.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 # Real servers, crashes and a Bento in an environment of its own. The S3 tests need seaweedfs.
 system-test: $(INSTALLED)

@@ -39,6 +39,8 @@ def test_every_named_setting_exists(page):
     known = set(flatten(PipelineSettings().model_dump()))
     sections = "|".join({name.split(".")[0] for name in known})
     named = set(re.findall(rf"(?:`|--set '?)((?:{sections})\.[a-z_]+)[`=]", page.read_text()))
+    if page.name == "CHANGELOG.md":
+        named -= set(re.findall(r"`([\w.]+)` \| Removed", page.read_text()))
     assert {name for name in named if not name.endswith((".dvc", ".json", ".py"))} <= known
 
 

@@ -115,12 +115,13 @@ def test_the_refit_is_served_but_never_judged_or_inherited(grown):
     assert judged.rival_ndcg + judged.difference == pytest.approx(served.audit["model"]["ndcg"])
 
 
-def test_the_refit_leaves_the_level_of_the_probabilities_about_as_it_was(grown):
+def test_the_refit_s_probabilities_are_at_the_level_that_the_audit_observed(grown):
     served = Recommender.load(grown)
     audited = release.as_audited(Workspace.open(grown), 2, served.snapshot)
     queries = served.snapshot.queries(served.snapshot.newest_time)
     before, after = (its.lists(queries, 10)[2].mean() for its in (audited, served))
-    assert after == pytest.approx(before, rel=0.35)
+    observed = before * Audit(**served.bundle.audit).metrics()["observed_over_expected"]
+    assert after == pytest.approx(observed, rel=0.35)
 
 
 def test_a_clone_s_refresh_undoes_no_recall_on_the_replicas(folder, tmp_path):

@@ -121,7 +121,7 @@ class Recommender:
             admitted[seed] = False
             items, scores = self._likeness.nearest(seed[0], request.k, admitted)
         else:
-            nobody = Queries.of(Ragged.from_lists([[]]))
+            nobody = self._users.queries([Request()], [now_of(Request())])
             [items], [scores], _ = self.lists(
                 nobody, request.k, Restrictions.of_seen(nobody.histories, False, shelf)
             )

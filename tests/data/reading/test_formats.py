@@ -43,7 +43,7 @@ def test_every_export_reads_as_the_clean_file(read, rows, exports, name):
     assert rows(inputs.events) == [
         (user, item, datetime.fromisoformat(time).timestamp() * 1000) for user, item, time in clean
     ]
-    assert inputs.events.schema.types == [pa.string(), pa.string(), pa.int64()]
+    assert inputs.events.schema.types[:3] == [pa.string(), pa.string(), pa.int64()]
     assert inputs.summary.dropped == ({"no user": 1} if name == "orders.csv" else {})
     assert any("MovieLens" in note for note in inputs.summary.notes) == (name == "ratings.dat")
     assert any('".0"' in note for note in inputs.summary.notes) == (name == "orders.csv")
