@@ -28,6 +28,8 @@ data:
   order_column: null
   # Column of event types, if its name is not a usual one.
   type_column: null
+  # Column of orders' statuses, if its name is not a usual one.
+  status_column: null
   # Column of ratings, if its name is not a usual one.
   rating_column: null
   # Column of quantities, if its name is not a usual one.
@@ -62,9 +64,11 @@ data:
   event_types: []
   # Lowest rating that counts as an event.
   min_rating: null
-  # Ids of items to leave out, such as postage.
+  # Ids of items to leave out, besides plain fees.
   ignore_items: []
-  # User ids that mean no user. Empty: guest and anonymous.
+  # Ids of items that only look like fees or postage.
+  keep_items: []
+  # User ids that mean no user. Empty: guest, and giants such as 0.
   guest_ids: []
   # Keep rows with no user, each session or order as a user of its own.
   guests_as_sessions: false
@@ -88,8 +92,9 @@ split:
   max_users: null
 
 embed:
-  # Text encoder: a Hugging Face name or a folder. Its outputs are mean-pooled.
-  model: sentence-transformers/all-MiniLM-L6-v2
+  # Text encoder: a Hugging Face name or a folder. Its outputs are mean-pooled. auto: one that reads
+  # the catalogue's script.
+  model: auto
   # An item's text is cut to this many tokens.
   max_tokens: 128
 
@@ -223,6 +228,8 @@ launch:
 intake:
   # Share of its rows that an input may lose between two runs.
   max_shrinkage: 0.2
+  # Share of the earlier events that may vanish from a log's span.
+  max_loss: 0.03
   # How many times larger the event log may become.
   max_growth: 5
   # Share of the last log's users, and items, that must remain.

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Literal
+from typing import Literal, get_args
 from zlib import crc32
 
 import torch
@@ -17,6 +17,8 @@ CPU = torch.device("cpu")
 
 
 def pick_device(name: DeviceName) -> torch.device:
+    if name not in get_args(DeviceName):
+        raise InputError(f'There is no device "{name}". Choose auto, cpu or cuda.')
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if name == "cuda" and not torch.cuda.is_available():
@@ -67,8 +69,10 @@ def reproducible(seed: int) -> Iterator[None]:
     mode, options = torch.get_deterministic_debug_mode(), torch.utils.deterministic
     torch.set_deterministic_debug_mode("warn")
     fills, options.fill_uninitialized_memory = options.fill_uninitialized_memory, False  # type: ignore[attr-defined]
+    # A GPU is counted even if its driver is too old to start it.
+    gpus = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
     try:
-        with torch.random.fork_rng(range(torch.cuda.device_count())):
+        with torch.random.fork_rng(range(gpus)):
             torch.manual_seed(seed)
             yield
     finally:

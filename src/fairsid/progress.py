@@ -2,10 +2,13 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TextIO, TypeVar
 
 from rich import progress
 from rich.console import Console
+
+from fairsid.errors import printable
 
 T = TypeVar("T")
 
@@ -21,9 +24,28 @@ def track(steps: Sequence[T], description: str) -> Iterator[T]:
 
 
 def show_log(stream: TextIO | None = None, prefix: str = "") -> None:
-    """Send the package's log to stderr. Only commands call this, never the library."""
+    """Send the package's log to stderr. Only commands call this for good."""
     logger, handler = logging.getLogger("fairsid"), logging.StreamHandler(stream)
-    handler.setFormatter(logging.Formatter(f"{prefix}%(message)s"))
+    handler.setFormatter(_Printable(f"{prefix}%(message)s"))
     logger.handlers = [handler]
     logger.setLevel(logging.INFO)
     logger.propagate = False
+
+
+@contextmanager
+def showing_log() -> Iterator[None]:
+    """For a long call from Python, unless the program has set up logging itself."""
+    logger = logging.getLogger("fairsid")
+    before = logger.handlers, logger.level, logger.propagate
+    if not (logger.hasHandlers() or logger.level):
+        show_log()
+    try:
+        yield
+    finally:
+        logger.handlers, level, logger.propagate = before
+        logger.setLevel(level)
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))

@@ -62,6 +62,13 @@ class Ragged:
         """For every element, row by row: its row and its value."""
         return np.arange(len(self)).repeat(self.lengths), self.values[self.indices()]
 
+    def followed_by(self, other: "Ragged") -> "Ragged":
+        """Each row, and then the other's."""
+        if not other.lengths.any():
+            return self
+        rows, values = map(np.concatenate, zip(self.pairs(), other.pairs(), strict=True))
+        return Ragged.from_lengths(values[rows.argsort(stable=True)], self.lengths + other.lengths)
+
     def holds(self, lists: Array) -> Array:
         """lists: [rows, k] values, or -1. Whether each is in its own row."""
         rows, values = self.pairs()

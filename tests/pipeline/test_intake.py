@@ -12,6 +12,10 @@ def log(shop):
     return events.assign(event_type=np.where(events.index % 5, "view", "purchase"))
 
 
+def shuffled(log, column):
+    return log.assign(**{column: np.random.default_rng(0).permutation(log[column])})
+
+
 @pytest.mark.parametrize(
     ("export", "message"),
     [
@@ -24,8 +28,12 @@ def log(shop):
         (lambda log: log.assign(user_id="new" + log.user_id), "0% of the earlier user ids"),
         (lambda log: log.assign(item_id=log.item_id.str[1:]), "0% of the earlier item ids"),
         (lambda log: log.assign(event_type="purchase"), "of its rows are"),
+        (lambda log: shuffled(log, "user_id"), "gone or changed"),
+        (lambda log: shuffled(log, "item_id"), "gone or changed"),
+        (lambda log: shuffled(log, "timestamp"), "gone or changed"),
+        (lambda log: log.sort_values("user_id")[: int(0.9 * len(log))], "gone or changed"),
     ],
-    ids=["grown", "rolled", "case", "forgotten", "stale", "cut", "users", "items", "mix"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_only_a_large_change_stops_a_run(log, export, message):
     last, new = (
@@ -34,3 +42,20 @@ def test_only_a_large_change_stops_a_run(log, export, message):
     )
     changes = large_changes(last, new, IntakeSettings())
     assert [message in change for change in changes] == ([True] if message else [])
+
+
+@pytest.mark.parametrize("cut", ["events", "items"])
+def test_a_file_that_newly_stops_within_a_line_and_has_fewer_rows_stops_a_run(
+    log, shop, tmp_path, cut
+):
+    tables, profiles = (
+        {"events": log.sort_values("user_id"), "items": shop["items"].to_pandas()},
+        [],
+    )
+    for kept in (None, -200):
+        for name, table in tables.items():
+            (tmp_path / name).write_text(table.to_csv(index=False)[: kept if name == cut else None])
+        inputs = read_inputs(tmp_path / "events", tmp_path / "items", None, DataSettings())
+        profiles.append(Profile.of(inputs, DataSettings()))
+    [change] = large_changes(*profiles, IntakeSettings())
+    assert f"Its {cut} file has fewer rows" in change

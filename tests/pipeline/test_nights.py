@@ -1,14 +1,17 @@
 """Successive nights in one process: the flow's own steps, with no Prefect or DVC around them."""
 
 import shutil
+from hashlib import sha256
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 
 from fairsid import InputError, Recommender
 from fairsid.audit.report import render_report
 from fairsid.audit.results import Audit, Verdict
+from fairsid.errors import FairsidError
 from fairsid.hardware import CPU
 from fairsid.id_index import rows_in
 from fairsid.pipeline import items, release
@@ -16,12 +19,13 @@ from fairsid.pipeline.create import create_workspace
 from fairsid.pipeline.forget import forget
 from fairsid.pipeline.parent import pinned_parent, read_pin
 from fairsid.pipeline.run import running
-from fairsid.pipeline.snapshots import refresh_snapshot
+from fairsid.pipeline.snapshots import publish, refresh_snapshot
 from fairsid.pipeline.stages import STAGES, run_stage
 from fairsid.pipeline.workspace import Workspace
 from fairsid.registry.registry import open_registry
 from fairsid.serving.amendments import Amendments
 from fairsid.serving.bundle import Bundle
+from fairsid.serving.snapshot import Snapshot
 
 USER = "U0007"
 
@@ -124,14 +128,32 @@ def test_the_refit_s_probabilities_are_at_the_level_that_the_audit_observed(grow
     assert after == pytest.approx(observed, rel=0.35)
 
 
-def test_a_clone_s_refresh_undoes_no_recall_on_the_replicas(folder, tmp_path):
-    night(folder, {"serve.snapshots": str(tmp_path / "shared")}, stages=())
-    clone = shutil.copytree(folder, tmp_path / "clone", symlinks=True)
+def test_a_copy_may_not_feed_the_replicas_and_on_taking_over_undoes_no_recall_or_erasure(
+    folder, tmp_path
+):
+    shared = tmp_path / "shared"
+    night(folder, {"serve.snapshots": str(shared)}, stages=())
+    items.hide_items(Workspace.open(folder), ["P0003"])
+    copy = shutil.copytree(folder, tmp_path / "clone", symlinks=True)
+    folder = folder.rename(tmp_path / "moved")
     items.hide_items(Workspace.open(folder), ["P0001"])
-    items.hide_items(Workspace.open(clone), ["P0002"])
-    name = (tmp_path / "shared" / "amendment").read_text()
-    hidden = Amendments.load(tmp_path / "shared" / "amendments" / name).hidden
-    assert hidden.to_pylist() == ["P0001", "P0002"]
+    forget(Workspace.open(folder), [USER])
+    with pytest.raises(FairsidError, match="Another workspace feeds"):
+        refresh(copy)
+    (shared / "writer").unlink()
+    with pytest.raises(FairsidError, match="Users were erased"):
+        items.hide_items(Workspace.open(copy), ["P0002"])
+    for name in ("forgotten.txt", "registry/forgotten.key"):
+        shutil.copyfile(folder / name, copy / name)
+    with pytest.raises(FairsidError, match="fairsid refresh"):
+        publish(Workspace.open(copy))
+    refresh(copy)
+    publish(Workspace.open(copy))
+    amendments, snapshot = (
+        shared / f"{its}s" / (shared / its).read_text() for its in ("amendment", "snapshot")
+    )
+    assert Amendments.load(amendments).hidden.to_pylist() == ["P0001", "P0002", "P0003"]
+    assert USER not in Snapshot.load(snapshot).user_ids.to_pylist()
 
 
 def test_the_pin_moves_only_with_the_inputs_or_the_settings(folder):
@@ -195,14 +217,14 @@ def test_added_and_hidden_items_outlast_rollbacks_and_refreshes(folder, items_wi
     assert trained_on.title["twin"] == twin.title.item()
     items.show_items(workspace, [best])
     assert ids(folder, allow=[best]) == [best]
-    twin.drop(columns="vector").to_csv(folder / "new.csv", index=False)
+    twin.drop(columns="vector").assign(item_id="other").to_csv(folder / "new.csv", index=False)
     with pytest.raises(InputError, match="needs a vector"):
         items.add_items(workspace, folder / "new.csv")
 
 
 def test_updating_an_item_keeps_its_other_columns_and_leaves_it_hidden(folder, items_with_vectors):
     workspace, first = Workspace.open(folder), items_with_vectors.to_pandas()[:1]
-    first[["item_id", "vector"]].assign(price=1234).to_parquet(folder / "new.parquet")
+    first[["item_id"]].assign(price=1234).to_parquet(folder / "new.parquet")
     items.hide_items(workspace, ["P0000"])
     assert items.add_items(workspace, folder / "new.parquet") == {"added": 0, "updated": 1}
     where = {"price": 1234, "brand": first.brand.item(), "title": first.title.item()}
@@ -221,10 +243,14 @@ def test_updating_an_item_keeps_its_other_columns_and_leaves_it_hidden(folder, i
 )
 def test_a_stock_list_replaces_the_last_and_brings_back_no_recalled_item(folder, text):
     workspace, stock = Workspace.open(folder), folder / "stock.csv"
-    items.hide_items(workspace, ["P0003"])
+    items.hide_items(workspace, ["P0003\r"])
+    stock.write_text(text)
+    with pytest.raises(InputError, match=r"(?s)would leave 2 of the 959.*--accept-input"):
+        items.keep_in_stock(workspace, stock)
+    assert len(ids(folder)) == 10
     for listed in ("P0009\nP0010\n", text):
         stock.write_text(listed)
-        items.keep_in_stock(workspace, stock)
+        items.keep_in_stock(workspace, stock, accept_input=True)
     stock.write_text("1\n2\n")
     with pytest.raises(InputError, match="Nothing was hidden"):
         items.keep_in_stock(workspace, stock)
@@ -237,7 +263,7 @@ def test_a_forgotten_user_stays_forgotten_and_takes_no_one_else_s_events(folder)
     events = len(Workspace.open(folder).dataset.events) - len(
         Recommender.load(folder).history(USER)
     )
-    erasure = forget(Workspace.open(folder), [USER, "nobody"])
+    erasure = forget(Workspace.open(folder), [f"{USER} \r", "nobody"])
     assert (erasure.not_in_snapshot, "events-*" in erasure.out_of_reach[0]) == (["nobody"], True)
     for change in (roll_back, refresh):
         change(folder)
@@ -249,3 +275,131 @@ def test_a_forgotten_user_stays_forgotten_and_takes_no_one_else_s_events(folder)
         [copy] = (folder / "data").glob("imported/events-*/*")
         assert USER not in set(pd.read_parquet(copy).user_id)
     assert len(Workspace.open(folder).dataset.events) == events
+
+
+def test_erased_ids_cannot_be_guessed_and_nothing_is_imported_without_their_key(
+    folder, monkeypatch
+):
+    plain, key = sha256(USER.encode()).hexdigest(), folder / "registry" / "forgotten.key"
+    (listed := folder / "forgotten.txt").write_text(f"# As 0.1.0 wrote it.\n{plain}\n")
+    refresh(folder)
+    assert plain not in listed.read_text()
+    assert Recommender.load(folder).recommend(USER).fallback == "unknown_user"
+    text = listed.read_text()
+    listed.unlink()
+    with pytest.raises(InputError, match="no longer lists them"):
+        refresh(folder)
+    listed.write_text(text)
+    secret = key.read_text()
+    key.unlink()
+    for given in ("", "wrong"):
+        monkeypatch.setenv("FAIRSID_FORGET_KEY", given)
+        with pytest.raises(InputError, match="Nothing is imported"):
+            refresh(folder)
+    monkeypatch.setenv("FAIRSID_FORGET_KEY", secret)
+    night(folder, stages=())
+
+
+def test_an_item_that_leaves_the_catalogue_leaves_the_lists_until_it_is_back(folder):
+    best, file = ids(folder)[0], folder / "exports" / "items.parquet"
+    catalogue = pd.read_parquet(file)
+    catalogue[catalogue.item_id != best].to_parquet(file)
+    for _ in range(2):
+        refresh(folder)
+        items.show_items(Workspace.open(folder), None)
+        assert (
+            best in Recommender.load(folder).snapshot.item_ids.to_pylist(),
+            ids(folder, allow=[best]),
+        ) == (True, [])
+    catalogue.to_parquet(file)
+    refresh(folder)
+    assert ids(folder)[0] == best
+
+
+@pytest.mark.parametrize("damage", ["cut", "gone", "pointer"])
+def test_a_refresh_mends_the_snapshot_and_the_amendments_and_loses_no_recall(folder, damage):
+    workspace = Workspace.open(folder)
+    items.hide_items(workspace, ids(folder)[:1])
+    before = ids(folder)
+    for part in ("snapshot", "amendment"):
+        current = workspace.store.current(part)
+        if damage == "cut":
+            for path in current.glob("*.parquet"):
+                path.write_bytes(b"PAR1")
+        elif damage == "gone":
+            shutil.rmtree(current)
+        else:
+            (workspace.store.folder / part).write_bytes(b"\0\xff")
+    refresh(folder)
+    assert ids(folder) == before
+
+
+def test_with_the_spare_lost_too_a_refresh_asks_first(folder):
+    for name in ("amendments", "spare-amendments"):
+        shutil.rmtree(folder / "registry" / name)
+    with pytest.raises(InputError, match=r"(?s)hidden and added items.*--accept-input"):
+        refresh(folder)
+    night(folder, stages=STAGES[:2], accept_input=True)
+    assert len(ids(folder)) == 10
+
+
+def test_a_refresh_refuses_a_shuffled_log_but_not_one_that_lacks_forgotten_users(folder):
+    forget(Workspace.open(folder), [f"U{n:04d}" for n in range(60)])
+    refresh(folder)
+    log = pd.read_csv(file := folder / "exports" / "events-1.csv")
+    log.assign(user_id=log.user_id.sample(frac=1, random_state=0).to_numpy()).to_csv(
+        file, index=False
+    )
+    with pytest.raises(InputError, match="gone or changed"):
+        refresh(folder)
+
+
+def test_a_misspelt_training_setting_blocks_no_recall_erasure_or_rollback(folder, command):
+    params = (file := folder / "params.yaml").read_text()
+    file.write_text(params.replace("  width:", "  widht:").replace("  min_rating:", "  min_ratng:"))
+    best, workspace = ids(folder)[0], Workspace.for_operations(folder)
+    assert "model.widht" in command("items", "hide", best, "-C", folder).stderr
+    assert best not in ids(folder)
+    assert "data/imported" in forget(workspace, [USER]).purged
+    with pytest.raises(InputError, match="widht"):
+        refresh(folder)
+    file.write_text(params.replace("\nserve:", "\nserv:"))
+    with pytest.raises(InputError, match='"serv"'):
+        Workspace.for_operations(folder)
+
+
+def test_changing_a_price_changes_no_text_and_every_change_can_be_undone(shop, quick, tmp_path):
+    titles = shop["items"].to_pandas()[["item_id", "title", "brand"]]
+    log = shop["events"].to_pandas().merge(titles[:300])
+    log.to_csv(tmp_path / "log.csv", index=False)
+    create_workspace(
+        folder := tmp_path / "shop",
+        quick | {"data.events": str(tmp_path / "log.csv"), "gate.margin": 1},
+    )
+    night(folder)
+    workspace, (first, second) = Workspace.open(folder), log.item_id.unique()[:2]
+    hashes = workspace.dataset.facts.hashes
+
+    def add(text):
+        (tmp_path / "new.csv").write_text(text)
+        items.add_items(workspace, tmp_path / "new.csv")
+        return Recommender.load(folder, 1).snapshot
+
+    added = add("item_id,title,brand\ntwin,Folding camp chair,Eskel\n")
+    priced = add(f"item_id,price,brand\ntwin,5,\n{first},7,\n")
+    assert torch.equal(priced.vectors.values, added.vectors.values)
+    assert priced.items.drop_columns("price") == added.items
+    refresh(folder)
+    assert Workspace.open(folder).dataset.facts.hashes == hashes
+    where = {"where": {"price": {"max": 9}}, "exclude_seen": False}
+    assert set(ids(folder, **where)) == {"twin", first}
+
+    add(f"item_id,title\n{second},Folding camp chair\n")
+    same_words = add(f"item_id,Brand\n{second},Eskel\n")
+    rows = rows_in(pa.array(["twin", second]), same_words.item_ids)
+    assert torch.dot(*same_words.vectors.values[rows]) > 0.999
+    assert items.reset_items(workspace, [second]) == {"reset": 1}
+    assert Recommender.load(folder, 1).title(second) == titles.set_index("item_id").title[second]
+    items.reset_items(workspace, None)
+    refresh(folder)
+    assert Workspace.open(folder).dataset.items == workspace.dataset.items

@@ -145,3 +145,28 @@ def test_a_kill_at_any_point_of_a_release_leaves_a_registry_that_can_finish_it(
             assert [change.version for change in registry.log.changes] == [1, 2, 3, 4, 1]
         assert not list(store.folder.glob(".partial-*"))
     assert champions == {3, 4}
+
+
+def test_what_is_deleted_in_mlflow_stops_nothing_and_loses_no_bundle(registry, bundles):
+    client, store = registry.records.client, registry.store
+    for version in ("1", "3"):
+        client.delete_model_version("fairsid", version)
+    client.delete_experiment(client.get_experiment_by_name("fairsid").experiment_id)
+    with opened(store.root) as again:
+        assert (again.register(bundles[3], {}, {}), store.champion()) == (4, 3)
+        assert again.describe(1).metrics == again.describe(2).metrics
+        assert "deleted in MLflow" in again.describe(1).origin["note"]
+        assert again.roll_back() == 2
+        again.delete([1])
+    assert store.versions() == [2, 3, 4]
+
+
+def test_an_alias_that_is_moved_in_mlflow_is_put_back_with_a_word_here_and_there(registry, caplog):
+    registry.roll_back()
+    assert not caplog.text
+    registry.records.client.set_registered_model_alias("fairsid", "champion", "3")
+    with opened(registry.store.root) as again:
+        assert (again.store.champion(), "models promote 3" in caplog.text) == (2, True)
+    assert (
+        "models promote 3" in registry.records.client.get_model_version("fairsid", "3").tags["note"]
+    )

@@ -1,13 +1,17 @@
+import re
 import shutil
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from fairsid import Recommender
+from fairsid.errors import FairsidError
 from fairsid.hardware import CPU
 from fairsid.serving.amendments import Amendments
 from fairsid.serving.follower import Follower
 from fairsid.serving.location import Location
+from fairsid.serving.manifest import is_sound
 from fairsid.serving.store import Store
 
 
@@ -60,3 +64,24 @@ def test_a_replica_follows_what_is_published(store, recommender, tmp_path):
         assert (len(follower.recommender.snapshot.user_ids), follower.problems) == (users, {})
     assert len(set(mine.parent.iterdir()) - {mine}) == 1
     assert mine.exists()
+
+
+def test_writing_over_the_store_s_files_changes_no_loaded_model(store):
+    loaded = Follower(store, "champion", CPU).recommender, Recommender.load(store.root)
+    before = [its.recommend("U0007", now=0).items for its in loaded]
+    for path in store.folder.rglob("*.safetensors"):
+        with path.open("r+b") as file:
+            file.write(bytes(path.stat().st_size))
+    assert [its.recommend("U0007", now=0).items for its in loaded] == before
+    with pytest.raises(FairsidError, match=re.escape(str(store.bundle(1)))):
+        Recommender.load(store.root)
+
+
+def test_publishing_again_mends_a_file_that_was_cut_short(store, tmp_path):
+    location = Location(str(tmp_path / "shared"))
+    location.publish("snapshot", store.snapshot())
+    (there := tmp_path / "shared" / "snapshots" / store.snapshot().name).joinpath(
+        "users.parquet"
+    ).write_text("")
+    location.publish("snapshot", store.snapshot())
+    assert is_sound(there)

@@ -19,6 +19,7 @@ from fairsid.pipeline.upgrade import require_upgraded, upgrade
 from fairsid.pipeline.workspace import Workspace
 from fairsid.registry.registry import open_registry
 from fairsid.serving.amendments import Amendments
+from fairsid.tokenizer.text import EmbedSettings
 
 HERE = Path(__file__).parent
 
@@ -85,7 +86,9 @@ def test_training_asks_for_the_upgrade_which_gives_today_s_pipeline_once(format_
     assert "removed debias.new_item_budget" in command("upgrade", "-C", format_2).stdout
     require_upgraded(format_2)
     assert (format_2 / "dvc.yaml").read_text() == (TEMPLATE / "dvc.yaml").read_text()
-    assert Workspace.open(format_2).settings == before.settings
+    assert Workspace.open(format_2).settings == before.settings.model_copy(
+        update={"embed": EmbedSettings()}
+    )
     assert "no event yet" not in (format_2 / "params.yaml").read_text()
     assert upgrade(format_2) == []
 

@@ -2,6 +2,7 @@ import io
 import json
 import re
 import shutil
+import subprocess
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -50,7 +51,9 @@ def test_a_model_trained_on_shuffled_events_is_rejected(folder, log, command):
     before, shuffled = lists(folder), np.random.default_rng(0).permutation(log.item_id)
     (folder / "exports" / "events-2.csv").unlink()
     log.assign(item_id=shuffled).to_csv(folder / "exports" / "events-1.csv", index=False)
-    assert "no longer tell what comes next" in command("run", "-C", folder, status=3).stdout
+    run = command("run", "-C", folder, "--accept-input", status=3)
+    assert "no longer tell what comes next" in run.stdout
+    assert "gone or changed" in command("refresh", "-C", folder, status=2).stderr
     assert (Recommender.load(folder, "latest").version, lists(folder)) == (3, before)
 
 
@@ -77,3 +80,48 @@ def test_a_moved_workspace_works_after_dvc_gc(folder, command):
     run = command("run", "-C", folder, "--json")
     assert (json.loads(run.stdout)["version"], "done in" in run.stderr) == (2, False)
     assert lists(folder, 1) != lists(folder, 2)
+
+
+def test_an_export_inside_data_is_not_cached_again_after_an_erasure(folder, command, configure):
+    (folder / "exports").rename(folder / "data" / "in")
+    configure(folder, data__events="data/in/events-*.csv", data__items="data/in/items.parquet")
+    exports = {"data/in/events-1.csv", "data/in/events-2.csv"}
+    command("refresh", "-C", folder)
+    command("users", "forget", USER, "-C", folder)
+    command("refresh", "-C", folder)
+    command("checkout", "data.dvc", module="dvc", cwd=folder)
+    assert (
+        set(holding(folder, USER))
+        <= exports
+        == {str(its.relative_to(folder)) for its in folder.glob("data/in/*.csv")}
+    )
+    assert Recommender.load(folder).recommend(USER).fallback == "unknown_user"
+
+
+def test_the_newest_bento_does_not_serve_a_hidden_item(folder, command):
+    best = Recommender.load(folder).recommend(USER).items[0].item_id
+    command("items", "hide", best, "-C", folder)
+    bentos = folder / "bentos" / "built" / "bentos" / "fairsid"
+    newest = Recommender.load(bentos / (bentos / "latest").read_text() / "src")
+    assert newest.recommend(USER, allow=[best]).items == []
+
+
+def test_refreshes_do_not_fill_dvc_s_cache_and_a_commit_keeps_its_data(folder, log, command):
+    def git(*words):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        subprocess.run(["git", *identity, *words], cwd=folder, check=True)
+
+    git("add", ".")
+    git("commit", "-qm", "Start")
+    committed, sizes = sorted(its.read_bytes() for its in folder.glob("data/**/*.csv")), []
+    for number in (1, 2, 1):  # The last is an export whose outputs have been pruned.
+        log[-1:].assign(user_id=f"new{number}").to_csv(
+            folder / "exports" / "events-3.csv", index=False
+        )
+        command("refresh", "-C", folder)
+        sizes.append(sum(its.stat().st_size for its in folder.glob(".dvc/cache/files/*/*/*")))
+    assert max(sizes) < sizes[0] + 1000
+    assert Recommender.load(folder).history("new1")
+    git("checkout", ".")
+    command("checkout", module="dvc", cwd=folder)
+    assert sorted(its.read_bytes() for its in folder.glob("data/**/*.csv")) == committed

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -73,6 +74,19 @@ def test_http_takes_the_command_line_s_filters_and_logs_what_it_serves(service, 
     assert f"Serving version 2 on {info['device']}" in (log := (folder / "log").read_text())
     assert not any(secret in log for secret in ("P0011", USER, "s3cret"))
     assert "http" not in client.get("/").text
+
+
+def test_a_huge_filter_gets_a_small_error_and_stalled_headers_a_closed_connection(service):
+    _, client = service
+    with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=30) as stalled:
+        stalled.sendall(b"POST /recommend HTTP/1.1\r\nHost: loc")
+        refusal = client.post("/recommend", json={"where": dict.fromkeys(map(str, range(250_000)))})
+        assert (refusal.status_code, len(refusal.text) < 500, "where" in refusal.text) == (
+            400,
+            True,
+            True,
+        )
+        assert stalled.recv(1) == b""
 
 
 def test_schemathesis_finds_no_server_error(service, tmp_path):

@@ -112,5 +112,10 @@ def test_a_clone_gets_data_from_s3_and_models_from_an_mlflow_server(
         assert (entry["version"], entry["champion"]) == (1, True)
         run = command("run", "-C", other)
         assert ("done in" in run.stderr, "champion already" in run.stdout) == (False, True)
+
+        command("run", "-C", other, "--set", "debias.strength=5", status=3)
+        assert len(list(tmp_path.glob("files/**/bundle/model.safetensors"))) == 2
+        command("models", "delete", 2, "-C", other)
+        assert len(list(tmp_path.glob("files/**/bundle/model.safetensors"))) == 1
     ours, theirs = (Recommender.load(its).recommend("U0007").items for its in (folder, other))
     assert ours == theirs

@@ -12,7 +12,7 @@ from fairsid.ranking.lists import rank
 from fairsid.serving.messages import ListRequest
 from fairsid.serving.recommender import Recommender
 from fairsid.serving.users import now_of
-from fairsid.serving.where import column_named
+from fairsid.serving.where import column_name
 
 USERS, EXAMPLES, SHOWN_VALUES = 3000, 3, 20
 
@@ -60,7 +60,7 @@ def look_at_snapshot(recommender: Recommender, columns: list[str]) -> Live:
 
 
 def _column(items: pa.Table, name: str) -> pa.ChunkedArray:
-    return pc.cast(column_named(items, name), pa.string()).fill_null("(empty)")
+    return pc.cast(items[column_name(items, name)], pa.string()).fill_null("(empty)")
 
 
 def _shares(column: pa.ChunkedArray, samples: tuple[Array, ...]) -> dict[str, list[float]]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from fairsid.cli.options import Folder, Json
+from fairsid.cli.options import AcceptInput, Folder, Json
 from fairsid.cli.output import print_result
 from fairsid.errors import InputError
 
@@ -23,7 +23,7 @@ def _open(folder: Path) -> "Workspace":
     from fairsid.progress import show_log
 
     show_log()
-    return Workspace.open(folder)
+    return Workspace.for_operations(folder)
 
 
 @items.command()
@@ -32,15 +32,31 @@ def add(
     folder: Folder = Path(),
     as_json: Json = False,
 ) -> None:
-    """Make new items recommendable at once."""
+    """Make new items recommendable at once, or change some columns of known ones."""
     from fairsid.pipeline.items import add_items
 
     counts = add_items(_open(folder), file)
     print_result(
         counts,
-        "Added: {added:,}. Updated until the next refresh: {updated:,}.".format(**counts),
+        "Added: {added:,}. Updated: {updated:,}. `fairsid items reset` undoes it.".format(**counts),
         as_json,
     )
+
+
+@items.command()
+def reset(
+    item_ids: Ids = None,
+    everything: Annotated[bool, Option("--all", help="Every added or changed item.")] = False,
+    folder: Folder = Path(),
+    as_json: Json = False,
+) -> None:
+    """Undo `items add`, so that the input files alone describe these items."""
+    if bool(item_ids) == everything:
+        raise InputError("Give either ids or --all.")
+    from fairsid.pipeline.items import reset_items
+
+    counts = reset_items(_open(folder), item_ids or None)
+    print_result(counts, "Reset: {reset:,}.".format(**counts), as_json)
 
 
 @items.command()
@@ -49,6 +65,7 @@ def hide(
     in_stock: Annotated[
         Path | None, Option(metavar="FILE", help="Hide every item that this list lacks.")
     ] = None,
+    accept_input: AcceptInput = False,
     folder: Folder = Path(),
     as_json: Json = False,
 ) -> None:
@@ -59,7 +76,9 @@ def hide(
 
     workspace = _open(folder)
     counts = (
-        keep_in_stock(workspace, in_stock) if in_stock else hide_items(workspace, item_ids or [])
+        keep_in_stock(workspace, in_stock, accept_input)
+        if in_stock
+        else hide_items(workspace, item_ids or [])
     )
     print_result(counts, AVAILABILITY.format(**counts), as_json)
 

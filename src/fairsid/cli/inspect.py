@@ -74,7 +74,7 @@ def _show(summary: "ReadingSummary") -> None:
     )
     _section("First events", [(e.user_id, e.item_id, e.timestamp) for e in summary.sample])
     _section(
-        "Top items (leave out postage or fees with data.ignore_items)",
+        "Top items (data.ignore_items leaves one out)",
         [(f"{item.events:,}", item.item_id, item.title) for item in summary.top_items],
     )
     _section("Dropped rows", [(f"{n:,}", reason) for reason, n in summary.dropped.items()])

@@ -27,7 +27,7 @@ def opened(folder: Path) -> Iterator[tuple["Workspace", "Registry"]]:
     from fairsid.pipeline.workspace import Workspace
     from fairsid.registry.registry import open_registry
 
-    workspace = Workspace.open(folder)
+    workspace = Workspace.for_operations(folder)
     with open_registry(workspace.store, workspace.settings.registry) as registry:
         yield workspace, registry
 

@@ -19,3 +19,6 @@ UsersFile = Annotated[
 ImpressionsFile = Annotated[
     Path | None, Option("--impressions", help="What was shown, where, and what came of it.")
 ]
+AcceptInput = Annotated[
+    bool, Option("--accept-input", help="Even if it differs much from the last accepted input.")
+]

@@ -4,9 +4,11 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 
+from fairsid.errors import printable
+
 
 def print_result(result: object, in_words: str, as_json: bool) -> None:
-    print(json.dumps(result) if as_json else in_words)
+    print(json.dumps(result) if as_json else printable(in_words))
 
 
 def print_table(heading: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:

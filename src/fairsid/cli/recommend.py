@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from fairsid.cli.options import Folder, Json, Model
 from fairsid.cli.output import print_table
-from fairsid.errors import InputError
+from fairsid.errors import InputError, printable
 
 if TYPE_CHECKING:
     from fairsid.serving.messages import Answer
@@ -157,12 +157,13 @@ def _filters(
 
 def _show(recommender: "Recommender", history: list[str], answer: "Answer") -> None:
     title = recommender.title
-    if answer.unknown_items:
-        print(f"Not in the catalogue: {', '.join(answer.unknown_items)}")
-    if answer.unknown_events:
-        print(f"Left out, as the log counts no such type: {', '.join(answer.unknown_events)}")
-    if answer.unknown_attributes:
-        print(f"Not in the users file: {', '.join(answer.unknown_attributes)}")
+    for remark, names in {
+        "Not in the catalogue": answer.unknown_items,
+        "Left out, as the log counts no such type": answer.unknown_events,
+        "Not in the users file": answer.unknown_attributes,
+    }.items():
+        if names:
+            print(printable(f"{remark}: {', '.join(names)}"))
     if answer.fallback:
         print(FALLBACKS[answer.fallback])
     else:

@@ -35,7 +35,7 @@ def serve(
         raise InputError(f'--host "{host}" is not an IP address, such as 0.0.0.0.') from None
     if not (address.is_loopback or os.environ.get(TOKEN_VARIABLE)):
         raise InputError(f"To listen on {host}, set {TOKEN_VARIABLE} to a secret for callers.")
-    workspace = Workspace.open(folder)
+    workspace = Workspace.for_operations(folder)
     root, version = workspace.root, workspace.store.resolve(model)
     # The workspace itself is followed, not the place that it sends snapshots to.
     own = workspace.serve_settings.model_copy(update={"snapshots": None}).as_environment()

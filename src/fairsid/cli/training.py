@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from fairsid.cli.options import (
+    AcceptInput,
     EventsFile,
     Folder,
     ImpressionsFile,
@@ -19,9 +20,6 @@ from fairsid.cli.options import (
 )
 
 REJECTED = 3
-AcceptInput = Annotated[
-    bool, Option("--accept-input", help="Even if it differs much from the last accepted input.")
-]
 
 
 def init(
@@ -80,7 +78,8 @@ def run(
     else:
         print_summary(bundle, version, verdict)
         if verdict.doubts_the_log:
-            print("\nThe snapshot was left as it was. If the log is right, run `fairsid refresh`.")
+            remedy = _command("refresh --accept-input", folder)
+            print(f"\nThe snapshot was left as it was. If the log is right: {remedy}")
         if outcome.promoted:
             print(f"\nServe it with: {_command('serve', folder)}")
         elif verdict.approved:

@@ -16,6 +16,7 @@ from fairsid.data.activity import Activity
 from fairsid.data.events import NEVER, Events, Part, Requests
 from fairsid.data.histories import NO_TIME, Queries
 from fairsid.data.id_hashes import id_hashes, tuning_users
+from fairsid.data.rejections import load_rejections, no_rejections, save_rejections
 from fairsid.data.segments import Segments
 from fairsid.ragged import Array
 
@@ -59,6 +60,7 @@ class Dataset:
     impressions: pa.Table | None  # user, item, time, part, position, outcome:*, context:*
     facts: DatasetFacts
     segments: Segments = field(default_factory=Segments)
+    rejections: pa.Table = field(default_factory=no_rejections)
 
     def item_counts(self) -> Array:
         """[items] training events."""
@@ -168,6 +170,7 @@ class Dataset:
     def save(self, folder: Path) -> None:
         pq.write_table(pa.table(self.events.columns()), folder / "events.parquet")
         self.segments.save(folder)
+        save_rejections(self.rejections, folder)
         pq.write_table(self.items, folder / "items.parquet")
         pq.write_table(pa.table({"listed": self.listed}), folder / "listed.parquet")
         pq.write_table(pa.table({"user_id": self.user_ids}), folder / "users.parquet")
@@ -187,6 +190,7 @@ class Dataset:
             pq.read_table(impressions) if impressions.exists() else None,
             DatasetFacts.model_validate_json((folder / "facts.json").read_text()),
             Segments.load(folder),
+            load_rejections(folder),
         )
 
 

@@ -12,6 +12,15 @@ _STRENGTHS = (
     "cart|basket|bag$|checkout",
     "purchase|buy|bought|order|transaction|paid|^sale$|^sold$|subscri|conversion|^book(ed|ing)?$",
 )
+STRONG, VIEW = "|".join(_STRENGTHS), "(page)?view.*"
+_THING = "(item|order|product|cart)"
+_OF = f"({_THING}|purchase|basket|wishlist)?(%s)(e|s|ed|al|ped|den|l?ed|l?ation)?({_THING}|from.*)?"
+# These types are no events. A dislike bars its item, and what was undone has been seen.
+DISLIKED = _OF % "dislik|hid|thumbsdown|downvot|notinterested"
+UNDONE = _OF % "return|refund|cancel|remov|delet|unlik|unfavou?rit|unsav|skip"
+_ONLY_SHOWN = ".*impress(ion)?s?|" + _OF % "impression|shown|displayed|exposed|exposure"
+_ONLY_SHOWN += f"|view({_THING}list|promotion|searchresults)|({_THING}list|promotion)viewed"
+NO_EVENT = f"{DISLIKED}|{UNDONE}|{_ONLY_SHOWN}"
 MIN_OBJECTIVE_EVENTS = 5000
 MAX_TYPES = 100
 
@@ -22,7 +31,7 @@ def type_name(written: str) -> str:
 
 
 def strength(name: str) -> int:
-    if name.startswith(("view", "pageview")):  # view_cart is no addition to it.
+    if re.fullmatch(VIEW, name):  # view_cart is no addition to it.
         return 0
     return max((n for n, words in enumerate(_STRENGTHS, 1) if re.search(words, name)), default=0)
 

@@ -114,7 +114,9 @@ def prepare(inputs: Inputs, settings: SplitSettings, objective: Iterable[str] = 
         price=summary.price,
         user_attributes=inputs.users.names,
     )
-    return Dataset(items, listed[order], user_ids, events, impressions, facts, inputs.users)
+    return Dataset(
+        items, listed[order], user_ids, events, impressions, facts, inputs.users, inputs.rejections
+    )
 
 
 def _event_types(inputs: Inputs) -> tuple[Array, dict[str, int]]:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, TypeAdapter
 
-from fairsid.data.event_types import type_name
+from fairsid.data.names import fold
 from fairsid.id_index import rows_in
 from fairsid.ragged import Array
 
@@ -73,16 +73,16 @@ class Segments:
 
     def of_values(self, given: Mapping[str, object]) -> dict[int, int]:
         """By attribute, for those that are given."""
-        values = {type_name(name): value for name, value in given.items()}
+        values = {fold(name): value for name, value in given.items()}
         codes = {
-            column: attribute.code(values[type_name(attribute.name)])
+            column: attribute.code(values[fold(attribute.name)])
             for column, attribute in enumerate(self.attributes)
-            if type_name(attribute.name) in values
+            if fold(attribute.name) in values
         }
         return {n: -1 if code < 0 else code + self.firsts[n] for n, code in codes.items()}
 
     def unknown(self, given: Mapping[str, object]) -> list[str]:
-        return sorted(set(given) - {n for n in given if type_name(n) in map(type_name, self.names)})
+        return sorted(set(given) - {n for n in given if fold(n) in map(fold, self.names)})
 
     def only(self, kept: Array) -> Self:
         return replace(self, user_ids=self.user_ids.filter(kept), codes=self.codes[kept])

@@ -33,17 +33,16 @@ def lists_for(
 
     request: the length and the filters of every list.
     """
-    stored = recommender.snapshot.user_ids, recommender.snapshot.histories
-    users = _read_histories(recommender, events) if events else stored
+    users = _read_histories(recommender, events) if events else recommender.snapshot.users
     return list_tables(recommender, *users, request)
 
 
-def _read_histories(recommender: Recommender, path: Path) -> tuple[pa.Array, Histories]:
+def _read_histories(recommender: Recommender, path: Path) -> tuple[pa.Array, Histories, pa.Table]:
     from fairsid.data.reading.inputs import read_histories
     from fairsid.data.reading.settings import DataSettings
 
     settings = DataSettings(**recommender.bundle.facts.settings["data"])
-    events, has_times = read_histories(path, settings)
+    events, rejections, has_times = read_histories(path, settings)
     users = events["user_id"].combine_chunks().dictionary_encode()
     items = pc.index_in(events["item_id"], recommender.snapshot.item_ids)
     if items.null_count == len(items):
@@ -62,4 +61,5 @@ def _read_histories(recommender: Recommender, path: Path) -> tuple[pa.Array, His
     order, lengths = np.argsort(user, kind="stable"), np.bincount(user)
     values, ends = items.fill_null(-1).to_numpy().astype(np.int64)[order], lengths.cumsum()
     columns = times[order], types[order].astype(np.int8), quantities[order]
-    return users.dictionary, Histories(values, ends - lengths, ends, *columns).only(values >= 0)
+    histories = Histories(values, ends - lengths, ends, *columns).only(values >= 0)
+    return users.dictionary, histories, rejections

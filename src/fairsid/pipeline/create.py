@@ -20,6 +20,7 @@ from fairsid.pipeline.params import PARAMS, read_params
 from fairsid.pipeline.sources import ROLES, require_a_log, source_of, staged_sources
 from fairsid.pipeline.template import TEMPLATE, TEMPLATE_FILES
 from fairsid.pipeline.workspace import Workspace
+from fairsid.serving.store import replace_text
 
 NOT_FOR_GIT = (
     "/.fairsid",
@@ -44,6 +45,7 @@ GENERATED = (
     "forgotten.txt",
     "dvc.lock",
 )
+UNFINISHED = ".fairsid/unfinished"  # Lists what an `init` that was stopped may have written.
 
 
 def create_workspace(folder: Path, overrides: Mapping[str, Any], *, sample: bool = False) -> None:
@@ -80,14 +82,16 @@ def create_workspace(folder: Path, overrides: Mapping[str, Any], *, sample: bool
         home = draft if sample else folder
         inside = {key: path for key, path in sources.items() if path.is_relative_to(home)}
         paths |= {key: str(path.relative_to(home)) for key, path in inside.items()}
-        (draft / PARAMS).write_text(read_params(draft, {**overrides, **paths})[1], "utf-8")
+        settings, params = read_params(draft, {**overrides, **paths})
         _lay_down(draft, folder)
 
-    workspace = Workspace.open(folder)
+    workspace = Workspace(folder, settings)
     with staged_sources(workspace) as staged:
         staged.commit()
     wire_up(workspace)
     _put_under_git(folder)
+    replace_text(folder / PARAMS, params)  # Only this makes it a workspace.
+    (folder / UNFINISHED).unlink()
 
 
 def _check_sources(workspace: Workspace) -> None:
@@ -98,10 +102,16 @@ def _check_sources(workspace: Workspace) -> None:
 
 
 def _lay_down(draft: Path, folder: Path) -> None:
-    names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
-    if taken := [name for name in (*map(str, names), *GENERATED) if (folder / name).exists()]:
+    names, marker = (
+        [str(p.relative_to(draft)) for p in draft.rglob("*") if p.is_file()],
+        folder / UNFINISHED,
+    )
+    ours = marker.read_text().splitlines() if marker.exists() else []
+    if taken := [n for n in (*names, *GENERATED) if n not in ours and (folder / n).exists()]:
         raise InputError(f"{folder} already has {', '.join(sorted(taken))}. Choose another folder.")
-    for name in names:
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    replace_text(marker, "\n".join({*ours, *names, *GENERATED}))
+    for name in set(names) - {PARAMS}:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(draft / name, folder / name)
 
@@ -113,4 +123,6 @@ def _put_under_git(folder: Path) -> None:
     with suppress(SCMError), Git(str(folder)) as enclosing:
         if not enclosing.is_ignored(str(folder / "dvc.yaml")):
             return
-    Git.init(str(folder)).close()
+    with TemporaryDirectory(dir=folder / ".fairsid") as aside:
+        Git.init(aside).close()
+        (Path(aside) / ".git").rename(folder / ".git")

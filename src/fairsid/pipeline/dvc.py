@@ -17,6 +17,7 @@ from fairsid.pipeline.code_hashes import stage_hashes
 from fairsid.pipeline.forgotten import FORGOTTEN, Forgotten
 from fairsid.pipeline.launch import SHARED_STAGES, launch
 from fairsid.pipeline.parent import Pin, write_pin
+from fairsid.pipeline.sources import keep_exports_from_dvc
 from fairsid.pipeline.stages import run_stage
 from fairsid.pipeline.upgrade import require_upgraded
 from fairsid.pipeline.workspace import Workspace
@@ -43,6 +44,7 @@ def wire_up(workspace: Workspace) -> None:
         write_pin(workspace, Pin())
     if not (root / FORGOTTEN).exists():
         Forgotten(root).add([])
+    keep_exports_from_dvc(workspace)
     # DVC writes these in place, so a crash or a full disk can leave them cut short.
     for tracked in ("data", "parent"):
         if not _holds(pointer := root / f"{tracked}.dvc", f"path: {tracked}"):

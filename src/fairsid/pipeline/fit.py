@@ -1,5 +1,6 @@
 """Train from data frames, with no workspace."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +14,7 @@ from fairsid.pipeline.settings import PipelineSettings, flatten
 from fairsid.pipeline.stages import STAGES, run_stage
 from fairsid.pipeline.stages.validate import validate
 from fairsid.pipeline.workspace import Workspace
+from fairsid.progress import showing_log
 from fairsid.serving.bundle import Bundle
 from fairsid.serving.recommender import Recommender
 
@@ -27,6 +29,8 @@ ONLY_IN_A_WORKSPACE = (
     ),
     *("launch.", "intake.", "gate.", "registry.", "serve."),
 )
+
+logger = logging.getLogger(__name__)
 
 
 def fit(
@@ -49,10 +53,11 @@ def fit(
         for source in (events, items, impressions, users)
     )
     inputs = read_inputs(events, items, impressions, checked.data, users)
-    with TemporaryDirectory() as scratch:
+    with showing_log(), TemporaryDirectory() as scratch:
         workspace = Workspace(Path(scratch), checked)
         write_default_suites(workspace.expectations)
         validate(inputs, workspace, workspace.output("validate"))
-        for stage in STAGES[1:]:
+        for number, stage in enumerate(STAGES[1:], 2):
+            logger.info("Stage %d of %d: %s", number, len(STAGES), stage)
             run_stage(workspace, stage)
         return Recommender(Bundle.load(workspace.bundle, workspace.device), workspace.snapshot())

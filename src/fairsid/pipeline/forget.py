@@ -5,15 +5,21 @@ import shutil
 from fnmatch import fnmatch
 from pathlib import Path
 
+import pyarrow as pa
 from pydantic import BaseModel
 
-from fairsid.errors import FairsidError
+from fairsid.errors import FairsidError, InputError
+from fairsid.id_index import IdIndex, as_read
+from fairsid.pipeline.cache import own_cache
 from fairsid.pipeline.forgotten import Forgotten
+from fairsid.pipeline.intake import leave_out_of_accepted
 from fairsid.pipeline.lock import locked
 from fairsid.pipeline.snapshots import publish
-from fairsid.pipeline.sources import PERSONAL, is_tracked, source_of, tracked_copies
+from fairsid.pipeline.sources import PERSONAL, keep_exports_from_dvc, source_of, tracked_copies
 from fairsid.pipeline.workspace import Workspace
 from fairsid.registry.lock import writing
+from fairsid.serving.amendments import NO_IDS
+from fairsid.serving.manifest import is_sound
 from fairsid.serving.snapshot import Snapshot
 
 DERIVED = ("artifacts/validate", "bentos/built", ".fairsid/imported")
@@ -25,6 +31,7 @@ NAME_USERS = (
     "imported/users-*",
     "dataset/segments.parquet",
     "dataset/events.parquet",
+    "dataset/rejections.parquet",
     "dataset/impressions.parquet",
     "dataset/users.parquet",
 )
@@ -39,13 +46,32 @@ class Erasure(BaseModel):
 
 def forget(workspace: Workspace, user_ids: list[str]) -> Erasure:
     """Safe to repeat, which finishes one that was interrupted."""
-    store, purged, absent = workspace.store, [], set(user_ids)
+    if not all(map(as_read, user_ids)):
+        raise InputError("One of the ids is empty. Nobody was forgotten.")
+    store, purged, known = workspace.store, [], NO_IDS
     with writing(store):
-        (forgotten := Forgotten(workspace.root)).add(user_ids)
-        if store.current("snapshot"):
+        forgotten, snapshot = Forgotten(workspace.root), None
+        if store.current("snapshot") and is_sound(store.snapshot()):
             snapshot = Snapshot.load(store.snapshot())
-            for ids in (snapshot.user_ids, snapshot.segments.user_ids):
-                absent -= set(ids.filter(forgotten.among(ids)).to_pylist())
+            named = (
+                snapshot.user_ids,
+                snapshot.segments.user_ids,
+                *snapshot.rejections["user_id"].chunks,
+            )
+            known = pa.concat_arrays(named).unique()
+        rows = IdIndex(known).rows(user_ids)
+        absent = {as_read(given) for given, row in zip(user_ids, rows, strict=True) if row < 0}
+        found = set(known.take(pa.array([row for row in rows if row >= 0], "int64")).to_pylist())
+        # How a later export will spell an unknown one, nothing tells.
+        spellings = found | absent | {its.strip() for its in user_ids if as_read(its) in absent}
+        forgotten.add(spellings)
+        leave_out_of_accepted(workspace, spellings)
+        if store.current("snapshot") and not snapshot:
+            raise FairsidError(
+                "The snapshot is damaged. Run `fairsid refresh`, which now leaves these users "
+                "out, and then repeat this command."
+            )
+        if snapshot:
             kept = snapshot.without_users(forgotten.among)
             store.set_current("snapshot", kept.save, keep_previous=False)
             purged.append("registry/snapshots")
@@ -60,7 +86,7 @@ def forget(workspace: Workspace, user_ids: list[str]) -> Erasure:
         if store.current("snapshot"):
             publish(workspace, keep_previous=False)
     return Erasure(
-        forgotten=len(set(user_ids)),
+        forgotten=len(found | absent),
         not_in_snapshot=sorted(absent),
         purged=purged,
         out_of_reach=_out_of_reach(workspace),
@@ -74,15 +100,15 @@ def _purge(workspace: Workspace, forgotten: Forgotten) -> list[str]:
     own = [
         f"{source.relative_to(root / 'data')}{within}"
         for source in sources
-        if source and is_tracked(workspace, source)
+        if source and source.is_relative_to(root / "data")
         for within in ("", "/*")
     ]
     with Repo(str(root)) as repo:
-        # A cache elsewhere may be shared, and its files are then other workspaces' too.
-        if is_ours := (cache := Path(repo.cache.local.path)).is_relative_to(root):
+        if cache := own_cache(repo):
             if (root / "data").exists():
                 repo.unprotect(str(root / "data"))  # Its files may be links into the cache.
             _purge_cache(cache, [*NAME_USERS, *own])
+    keep_exports_from_dvc(workspace)
     tracked_copies(workspace).redact(forgotten)
     folders = [name for name in DERIVED if (root / name).exists()]
     for name in folders:
@@ -90,7 +116,7 @@ def _purge(workspace: Workspace, forgotten: Forgotten) -> list[str]:
     reports = [path for pattern in REPORTS for path in (root / "reports").glob(pattern)]
     for path in reports:
         path.unlink()
-    return ["data/imported", *folders, *["reports"] * bool(reports), *["DVC's cache"] * is_ours]
+    return ["data/imported", *folders, *["reports"] * bool(reports), *["DVC's cache"] * bool(cache)]
 
 
 def _purge_cache(cache: Path, patterns: list[str]) -> None:
@@ -106,12 +132,7 @@ def _purge_cache(cache: Path, patterns: list[str]) -> None:
 
 def _out_of_reach(workspace: Workspace) -> list[str]:
     sources = (source_of(workspace, role) for role in PERSONAL)
-    places = [
-        f"Your export {source}. Runs leave their rows out"
-        + (", but DVC caches all of data/ again." if is_tracked(workspace, source) else ".")
-        for source in sources
-        if source
-    ]
+    places = [f"Your export {source}. Runs leave their rows out." for source in sources if source]
     if log := workspace.serve_settings.exposure_log:
         places.append(f"The exposure log in {log}.")
     return [

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,8 +13,10 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
 from fairsid.data.id_hashes import id_hashes
+from fairsid.data.names import fold
 from fairsid.data.reading.settings import DataSettings
 from fairsid.errors import InputError
+from fairsid.ragged import Array
 from fairsid.serving.store import replace_text
 from fairsid.settings import Settings
 
@@ -21,9 +24,11 @@ if TYPE_CHECKING:
     from fairsid.data.reading.inputs import Inputs
     from fairsid.pipeline.workspace import Workspace
 
-SAMPLED_IDS = 500
+SAMPLED_IDS, SAMPLED_EVENTS = 500, 2000
 # A log may lose this many of its newest events, as when a user is forgotten, and not be stale.
 FORGIVEN_SHARE, MIN_FORGIVEN, MAX_FORGIVEN = 0.001, 10, 1000
+MIN_LOST = 3  # Of the sampled events. So few can be chance.
+ODD = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by it spreads low bits to the high ones.
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +36,12 @@ logger = logging.getLogger(__name__)
 class IntakeSettings(Settings):
     max_shrinkage: float = Field(
         0.2, ge=0, le=1, description="Share of its rows that an input may lose between two runs."
+    )
+    max_loss: float = Field(
+        0.03,
+        ge=0,
+        le=1,
+        description="Share of the earlier events that may vanish from a log's span.",
     )
     max_growth: float = Field(
         5, ge=1, description="How many times larger the event log may become."
@@ -50,17 +61,21 @@ class Profile(BaseModel):
     nearly_last_time: int | None
     smallest_hashes: dict[str, list[int]]  # Of users and of items: the same sample every time.
     mix: dict[str, float]  # Shares of the rows, by event type or by the reason for dropping them.
+    first_time: int | None = None
+    # Those with the smallest hashes: that hash, their user's, and their time if they have one.
+    events: list[tuple[int, int, int]] = []
+    open_ended: list[str] | None = None
 
     @classmethod
     def of(cls, inputs: "Inputs", settings: DataSettings) -> Self:
-        from fairsid.data.reading.columns import fold
-
         summary, times = inputs.summary, inputs.events["time"]
         forgiven = int(np.clip(FORGIVEN_SHARE * len(times), MIN_FORGIVEN, MAX_FORGIVEN))
         dropped = {f"dropped: {why}": n for why, n in summary.dropped.items() if ":" not in why}
         mix = Counter(dropped if summary.event_types else dropped | {"events": summary.events})
         for kind, count in summary.event_types.items():
             mix[fold(kind)] += count
+        ids = {name: _hashed(inputs.events[f"{name}_id"]) for name in ("user", "item")}
+        users, items = (hashes[rows] for hashes, rows in ids.values())
         return cls(
             reading=settings.model_dump(
                 exclude={"events", "items", "impressions", "users", "attribute_columns"}
@@ -69,23 +84,26 @@ class Profile(BaseModel):
                 "events": summary.events,
                 "items": len(inputs.listed_ids),
                 "impressions": summary.impressions,
+                "users": summary.described_users,
             },
             last_time=times[-1].as_py() if summary.has_times else None,
             nearly_last_time=times[-forgiven:][0].as_py() if summary.has_times else None,
             smallest_hashes={
-                name: _smallest_hashes(inputs.events[f"{name}_id"]) for name in ("user", "item")
+                name: np.sort(hashes)[:SAMPLED_IDS].tolist() for name, (hashes, _) in ids.items()
             },
+            first_time=times[0].as_py() if summary.has_times else None,
+            events=_sampled_events(users, items, times.to_numpy() * summary.has_times),
+            open_ended=summary.open_ended,
             mix={name: count / sum(mix.values()) for name, count in mix.items()},
         )
 
 
 def check_against_accepted(workspace: "Workspace", profile: Profile) -> None:
-    if not _accepted(workspace).exists():
+    if not (last := accepted(workspace)):
         return
-    last = Profile.model_validate_json(_accepted(workspace).read_bytes())
     if last == profile:
         logger.info("The log is the same as at the last run.")
-    if last.reading == profile.reading and (
+    if last.reading.items() <= profile.reading.items() and (
         changes := large_changes(last, profile, workspace.settings.intake)
     ):
         remedy = "Check the export. If it is right, run again with --accept-input."
@@ -96,7 +114,7 @@ def check_against_accepted(workspace: "Workspace", profile: Profile) -> None:
 def large_changes(last: Profile, new: Profile, limits: IntakeSettings) -> list[str]:
     changes = []
     for name, rows in new.rows.items():
-        before = last.rows[name]
+        before = last.rows.get(name, 0)
         grown = name == "events" and rows > limits.max_growth * before
         if grown or 0 < rows < (1 - limits.max_shrinkage) * before:
             changes.append(f"It has {rows:,} {name}, and had {before:,}.")
@@ -116,24 +134,71 @@ def large_changes(last: Profile, new: Profile, limits: IntakeSettings) -> list[s
         kind = max(shifts, key=lambda kind: abs(shifts[kind]))
         now, before_share = new.mix.get(kind, 0), last.mix.get(kind, 0)
         changes.append(f'{now:.0%} of its rows are "{kind}", and {before_share:.0%} were.')
-    return changes
+    for name in set(new.open_ended or ()) - set(
+        new.rows if last.open_ended is None else last.open_ended
+    ):
+        if new.rows[name] < last.rows[name]:
+            changes.append(f"Its {name} file has fewer rows, and stops in the middle of a line.")
+    return changes or _rewritten(last, new, limits)
+
+
+def _rewritten(last: Profile, new: Profile, limits: IntakeSettings) -> list[str]:
+    """An export may move on in time. Within its span, what has happened stays as it was."""
+    reach = new.events[-1][0] if len(new.events) == SAMPLED_EVENTS else np.inf
+    start = -np.inf if new.first_time is None else new.first_time
+    asked = {its for its, _, time in last.events if its <= reach and time > start}
+    lost = len(asked - {its for its, *_ in new.events})
+    # With no times, a span that has moved on cannot be told from a loss.
+    limit = limits.max_loss if new.first_time is not None else 1 - limits.min_overlap
+    if lost <= max(MIN_LOST, limit * len(asked)):
+        return []
+    share = f"About {lost / len(asked):.0%} of the earlier events are gone or changed."
+    return [f"{share} Is it cut short, or are its columns mixed up?"]
+
+
+def accepted(workspace: "Workspace") -> Profile | None:
+    file = _accepted(workspace)
+    return Profile.model_validate_json(file.read_bytes()) if file.exists() else None
+
+
+def leave_out_of_accepted(workspace: "Workspace", user_ids: Iterable[str]) -> None:
+    """Forgotten users are no loss, and no hash of theirs may stay."""
+    gone = set(id_hashes(pa.array(user_ids, pa.string())).tolist())
+    for file in (its for its in (_accepted(workspace), _proposed(workspace)) if its.exists()):
+        profile = Profile.model_validate_json(file.read_bytes())
+        profile.events = [its for its in profile.events if its[1] not in gone]
+        users = profile.smallest_hashes["user"]
+        profile.smallest_hashes["user"] = [its for its in users if its not in gone]
+        replace_text(file, profile.model_dump_json())
 
 
 def propose(workspace: "Workspace", profile: Profile) -> None:
-    replace_text(workspace.scratch / "input.json", profile.model_dump_json())
+    replace_text(_proposed(workspace), profile.model_dump_json())
 
 
 def accept_proposed(workspace: "Workspace") -> None:
     """Once the input has reached the snapshot, it is what the next is compared with."""
-    replace_text(_accepted(workspace), (workspace.scratch / "input.json").read_text("utf-8"))
+    replace_text(_accepted(workspace), _proposed(workspace).read_text("utf-8"))
 
 
 def _accepted(workspace: "Workspace") -> Path:
     return workspace.store.folder / "accepted-input.json"
 
 
-def _smallest_hashes(ids: pa.ChunkedArray) -> list[int]:
-    return np.sort(id_hashes(pc.unique(ids)))[:SAMPLED_IDS].tolist()
+def _proposed(workspace: "Workspace") -> Path:
+    return workspace.scratch / "input.json"
+
+
+def _hashed(ids: pa.ChunkedArray) -> tuple[Array, Array]:
+    """The distinct ids' hashes, and which of them each row has."""
+    distinct = pc.unique(ids)
+    return id_hashes(distinct), pc.index_in(ids, distinct).to_numpy()
+
+
+def _sampled_events(users: Array, items: Array, times: Array) -> list[tuple[int, int, int]]:
+    hashes = (users * ODD + items + times.astype(np.uint64)) * ODD
+    smallest = np.argpartition(hashes, min(SAMPLED_EVENTS, len(hashes)) - 1)[:SAMPLED_EVENTS]
+    return sorted(zip(*(its[smallest].tolist() for its in (hashes, users, times)), strict=True))
 
 
 def _moment(time: int | None) -> str:

@@ -14,8 +14,9 @@ from fairsid.audit.results import CONSTANT, OURS
 from fairsid.calibration.calibrator import Calibrator
 from fairsid.calibration.contexts import POSITION
 from fairsid.calibration.fitting import shortage
+from fairsid.data.names import fold
 from fairsid.data.reading import roles
-from fairsid.data.reading.columns import fold, matching
+from fairsid.data.reading.columns import matching
 from fairsid.data.reading.plain import PlainTable
 from fairsid.data.reading.reading import start_reading
 from fairsid.data.reading.settings import DataSettings

@@ -10,17 +10,18 @@ from importlib.metadata import version as installed_version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from filelock import FileLock
 
 from fairsid.errors import FairsidError
 from fairsid.pipeline.code_hashes import PACKAGE
-from fairsid.pipeline.snapshots import outgoing_snapshot
 from fairsid.pipeline.workspace import Workspace
 from fairsid.registry.lock import writing
 from fairsid.serving.bundle import BundleFacts
-from fairsid.serving.manifest import checksum
+from fairsid.serving.manifest import checksum, verify
 from fairsid.serving.settings import SETTINGS_FILE
-from fairsid.serving.store import PARTIAL, Store, copy_of, replace_text, sweep
+from fairsid.serving.snapshot import Snapshot
+from fairsid.serving.store import PARTIAL, Store, Write, copy_of, replace_text, sweep
 
 SERVICE_FILES = ("service.py", "bentofile.yaml")
 # fairsid travels as source, since its wheel would install the whole training stack.
@@ -45,6 +46,21 @@ def package(workspace: Workspace) -> str:
     tag = f"{built.parent.name}:{label}"
     logger.info("package: %s is in bentos/built", tag)
     return tag
+
+
+def repackage(workspace: Workspace) -> None:
+    """So that the newest Bento, if there is one, serves no item that has just been hidden."""
+    if workspace.store.champion() and any(workspace.root.glob("bentos/built/bentos/*/v*")):
+        package(workspace)
+
+
+def outgoing_snapshot(workspace: Workspace) -> Write:
+    """The snapshot as Bentos and replicas get it."""
+    verify(folder := workspace.store.snapshot())
+    if workspace.settings.serve.include_users:
+        return copy_of(folder)
+    snapshot = Snapshot.load(folder)
+    return snapshot.without_users(lambda ids: np.ones(len(ids), bool)).save
 
 
 def remove_bentos(workspace: Workspace, versions: list[int], but: Path | None = None) -> None:

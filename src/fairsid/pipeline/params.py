@@ -1,6 +1,7 @@
 """Read and change params.yaml, keeping its comments."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -63,3 +64,22 @@ def read_params(folder: Path, overrides: Mapping[str, Any]) -> tuple[PipelineSet
     settings = apply_overrides(PipelineSettings, values, overrides)
     yaml_for_editing().dump(values, text := StringIO())
     return settings, text.getvalue()
+
+
+def operating_settings(
+    folder: Path, trained: Mapping[str, Any], error: InputError
+) -> PipelineSettings:
+    """Only the sections that matter once a model is trained. error: what is wrong with the whole.
+
+    trained: the latest model's settings, which stand in for a faulty section that they have.
+    """
+    values = read_yaml(params_path(folder))
+    if not {"serve", "registry"} <= values.keys():  # Without them, a recall would go nowhere.
+        raise error
+    chosen = {name: values[name] for name in ("serve", "registry")}
+    for name in ("device", "data", "intake"):
+        for source in (trained, values):
+            with suppress(KeyError, InputError):
+                apply_overrides(PipelineSettings, {name: source[name]}, {})
+                chosen[name] = source[name]
+    return apply_overrides(PipelineSettings, chosen, {})

@@ -3,8 +3,9 @@
 import os
 import runpy
 import shutil
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ def starting_in(home: Path) -> Iterator[None]:
     """Around Prefect's first import, when it reads its variables, and its server's start."""
     marker, is_ours = home / SET_UP, not any(map(os.getenv, ("PREFECT_API_URL", "PREFECT_HOME")))
     # Prefect cannot finish a database that a crash left half made.
-    if is_ours and not marker.exists():
+    if is_ours and not (marker.exists() and _has_tables(home / "prefect.db")):
         shutil.rmtree(home, ignore_errors=True)
     home.mkdir(parents=True, exist_ok=True)
     defaults = DEFAULTS | {"PREFECT_HOME": str(home)}
@@ -49,8 +50,21 @@ def starting_in(home: Path) -> Iterator[None]:
     if direct != "*":
         os.environ["no_proxy"] = ",".join(filter(None, (direct, "127.0.0.1")))
     yield
-    if is_ours:
+    from prefect.settings import get_current_settings
+
+    # A .env or a prefect.toml may have named another server, or another database.
+    elsewhere = get_current_settings().api.url not in (None, os.getenv("PREFECT_API_URL"))
+    if is_ours and not elsewhere and _has_tables(home / "prefect.db"):
         marker.write_text(version("prefect"))
+
+
+def _has_tables(database: Path) -> bool:
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", uri=True)) as db,
+    ):
+        return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'flow_run'").fetchone())
+    return False
 
 
 def check_server() -> None:

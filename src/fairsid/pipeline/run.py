@@ -1,14 +1,16 @@
 """Begin a run: check the settings and the inputs, and only then change the workspace."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from fairsid.data.checks import write_default_suites
 from fairsid.data.prepare import prepare
-from fairsid.errors import InputError
+from fairsid.errors import InputError, TransientError
 from fairsid.hardware import pick_device
+from fairsid.pipeline.amending import current_amendments
+from fairsid.pipeline.cache import pruning_the_cache
 from fairsid.pipeline.dvc import wire_up
 from fairsid.pipeline.intake import Profile, check_against_accepted, propose
 from fairsid.pipeline.lock import locked
@@ -18,6 +20,8 @@ from fairsid.pipeline.parent import pin_parent
 from fairsid.pipeline.sources import staged_sources
 from fairsid.pipeline.strays import no_strays
 from fairsid.pipeline.workspace import Workspace
+from fairsid.pipeline.writer import check_writer
+from fairsid.serving.location import Location
 from fairsid.serving.store import replace_text
 
 _RUNNING: dict[Path, Workspace] = {}
@@ -51,7 +55,8 @@ def running(
             replace_text(root / PARAMS, changed)
         _RUNNING[root] = workspace
         try:
-            yield workspace
+            with pruning_the_cache(workspace):
+                yield workspace
         except InputError:
             if overrides:
                 replace_text(root / PARAMS, original)
@@ -61,6 +66,10 @@ def running(
 
 
 def _take_in(workspace: Workspace, cold: bool, accept_input: bool) -> None:
+    if address := workspace.serve_settings.snapshots:
+        with suppress(TransientError):  # Training need not wait for it.
+            check_writer(workspace, Location(address))
+    current_amendments(workspace.store, accept_loss=accept_input)
     with staged_sources(workspace) as staged:
         inputs = staged.read()
         profile = Profile.of(inputs, workspace.settings.data)

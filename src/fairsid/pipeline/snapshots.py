@@ -5,72 +5,89 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from fairsid.errors import InputError
+from fairsid.errors import FairsidError, InputError
+from fairsid.id_index import without
+from fairsid.pipeline.amending import current_amendments, set_amendments
+from fairsid.pipeline.delisting import delisted, record_listed
 from fairsid.pipeline.forgotten import Forgotten
 from fairsid.pipeline.intake import accept_proposed
+from fairsid.pipeline.package import outgoing_snapshot, repackage
 from fairsid.pipeline.workspace import Workspace
+from fairsid.pipeline.writer import claim
 from fairsid.registry.lock import writing
 from fairsid.serving.amendments import NO_IDS, Amendments
 from fairsid.serving.location import Location
+from fairsid.serving.manifest import is_sound, verify
 from fairsid.serving.snapshot import Snapshot, read_table
-from fairsid.serving.store import Store, Write, copy_of, replace_text
-from fairsid.tokenizer.text import text_vectors
-from fairsid.tokenizer.vectors import FROM_TEXT, GIVEN, ItemVectors
+from fairsid.serving.store import Store, replace_text
+from fairsid.tokenizer.text import EmbedSettings, text_vectors
+from fairsid.tokenizer.vectors import FROM_TEXT, GIVEN, ItemVectors, same_space
 
 logger = logging.getLogger(__name__)
 
 
 def refresh_snapshot(workspace: Workspace) -> None:
     snapshot, store, dataset = workspace.snapshot(), workspace.store, workspace.dataset
+    listed = snapshot.item_ids.filter(dataset.listed)
     with writing(store):
         # Again, since a user may have been forgotten while the stages ran.
         snapshot = snapshot.without_users(Forgotten(workspace.root).among)
-        previous = store.current("snapshot")
-        served = read_table(previous / "items.parquet")["item_id"] if previous else NO_IDS
+        previous, before = store.current("snapshot"), current_amendments(store)
+        served = pa.table({"item_id": NO_IDS, "title": NO_IDS})
+        if previous and is_sound(previous):
+            served = read_table(previous / "items.parquet")
+        added = _still_needed(before.added, snapshot, listed, served)
+        after = with_added(workspace, before, added, snapshot)
+        after = replace(after, delisted=delisted(workspace, before.delisted, served, listed))
         store.set_current("snapshot", snapshot.save)
-        amendments = Amendments.load(store.current("amendment"))
-        # Once the catalogue file lists an added item, the file describes it. It stays for
-        # one more refresh, for replicas that do not have the new snapshot yet.
-        ids = amendments.added["item_id"]
-        listed = pc.and_(
-            pc.is_in(ids, snapshot.item_ids.filter(dataset.listed)), pc.is_in(ids, served)
-        )
-        added = amendments.added.filter(pc.invert(listed))
-        store.set_current("amendment", with_added(workspace, amendments, added, snapshot).save)
+        set_amendments(store, after)
+        record_listed(store, listed)
         accept_proposed(workspace)
     users, items = len(snapshot.user_ids), len(snapshot.items)
     logger.info("The snapshot has %s users and %s items.", f"{users:,}", f"{items:,}")
+    if gone := len(without(after.delisted, before.delisted)):
+        logger.info("%d items have left the catalogue, and so the lists.", gone)
+        repackage(workspace)
+
+
+def _still_needed(
+    added: pa.Table, snapshot: Snapshot, listed: pa.Array, served: pa.Table
+) -> pa.Table:
+    if not len(added):
+        return added
+    # Once the catalogue file lists an added item, the file describes it. It stays for
+    # one more refresh, for replicas that do not have the new snapshot yet.
+    ids = added["item_id"]
+    described = pc.and_(pc.is_in(ids, listed), pc.is_in(ids, served["item_id"]))
+    # A row with no text only changes an item, and goes when that does.
+    return added.filter(
+        pc.and_not(pc.or_(added["text"].is_valid(), pc.is_in(ids, snapshot.item_ids)), described)
+    )
 
 
 def with_added(
     workspace: Workspace, amendments: Amendments, added: pa.Table, snapshot: Snapshot
 ) -> Amendments:
     """With these as the added items, and their vectors in the snapshot's space."""
-    space, settings = snapshot.vectors.space, workspace.settings.embed
+    space, size = snapshot.vectors.space, snapshot.vectors.values.shape[1]
     if added.equals(amendments.added) and (amendments.vectors.space == space or not len(added)):
         return amendments
-    vectors = ItemVectors(torch.zeros(len(added), snapshot.vectors.values.shape[1]), space)
+    vectors = ItemVectors(torch.zeros(len(added), size), space)
     if "vector" in added.column_names and space == f"{GIVEN}{added['vector'].type.list_size}":
         vectors = ItemVectors.given(added["vector"])
-    elif space.startswith(FROM_TEXT) and any(added["text"].to_pylist()):
-        if space != settings.space:
-            raise InputError("The embed settings have changed. Finish `fairsid run` first.")
-        vectors = text_vectors(added["text"], settings, None, workspace.device)
+    elif space.startswith(FROM_TEXT) and len(added) and any(added["text"].to_pylist()):
+        texts, settings = added["text"].fill_null(""), EmbedSettings.of_space(space)
+        vectors = text_vectors(texts, settings, None, workspace.device)
+        if not same_space(vectors.space, space):
+            raise InputError(
+                f'The weights of "{settings.model}" have changed since the catalogue was encoded.\n'
+                "Put these items in the catalogue file, and `fairsid run` will encode it afresh."
+            )
     return replace(amendments, added=added, vectors=vectors)
-
-
-def outgoing_snapshot(workspace: Workspace) -> Write:
-    """The snapshot as Bentos and replicas get it."""
-    folder = workspace.store.snapshot()
-    if workspace.settings.serve.include_users:
-        return copy_of(folder)
-    snapshot = Snapshot.load(folder)
-    return snapshot.without_users(lambda ids: np.ones(len(ids), bool)).save
 
 
 def publish(workspace: Workspace, keep_previous: bool = True) -> None:
@@ -79,20 +96,27 @@ def publish(workspace: Workspace, keep_previous: bool = True) -> None:
         return
     location, store = Location(address), workspace.store
     with writing(store), TemporaryDirectory() as scratch:
+        claim(workspace, location)
         _publish_amendments(store, location, Path(scratch))
-        folder = store.snapshot()
+        verify(folder := store.snapshot())
+        users = read_table(folder / "users.parquet")["user_id"].combine_chunks()
+        if (
+            location.current("snapshot") != folder.name
+            and Forgotten(workspace.root).among(users).any()
+        ):
+            raise FairsidError("The snapshot still has erased users. Run `fairsid refresh`.")
         if not workspace.settings.serve.include_users:
             outgoing_snapshot(workspace)(folder := Path(scratch) / "snapshot")
         location.publish("snapshot", folder, keep_previous)
 
 
 def _publish_amendments(store: Store, location: Location, scratch: Path) -> None:
-    """What another workspace has sent there is taken in first, so a clone undoes no recall."""
+    """What an earlier writer has sent there is taken in first, so that no recall is undone."""
     record, theirs = store.folder / "published-amendment", location.current("amendment")
-    own = store.current("amendment")
+    amendments, own = current_amendments(store), store.current("amendment")
     if theirs not in (None, own and own.name, record.exists() and record.read_text()):
         location.fetch("amendment", str(theirs), fetched := scratch / "amendment")
-        store.set_current("amendment", Amendments.load(own).over(Amendments.load(fetched)).save)
-    if amendments := store.current("amendment"):
-        location.publish("amendment", amendments)
-        replace_text(record, amendments.name)
+        set_amendments(store, amendments.over(Amendments.load(fetched)))
+    if folder := store.current("amendment"):
+        location.publish("amendment", folder)
+        replace_text(record, folder.name)

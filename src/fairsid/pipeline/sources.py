@@ -2,13 +2,13 @@
 
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,9 +18,11 @@ from fairsid.data.reading.inputs import Inputs, read_inputs
 from fairsid.data.reading.parts import files_matching, partition_folders
 from fairsid.data.reading.redact import copy_without
 from fairsid.errors import InputError
+from fairsid.pipeline.amending import current_amendments
 from fairsid.pipeline.forgotten import Forgotten
 from fairsid.pipeline.workspace import Workspace
-from fairsid.serving.amendments import Amendments, stack
+from fairsid.serving.amendments import patched
+from fairsid.serving.store import replace_text
 
 ROLES = ("events", "items", "impressions", "users")
 PERSONAL = ("events", "impressions", "users")  # The files that name users.
@@ -31,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Copies:
-    """A folder of copies. A source that lies in `data/` needs none."""
+    """A folder of copies. A source that DVC tracks itself needs none."""
 
     workspace: Workspace
     folder: Path
@@ -44,7 +46,7 @@ class Copies:
             return redacted
         if (parts := self._home(role, "parts")).exists():
             return parts / "**" / "*"
-        return source if is_tracked(self.workspace, source) else self._home(role) / source.name
+        return source if self._is_tracked(role) else self._home(role) / source.name
 
     def copy_in(self, role: str) -> None:
         source = source_of(self.workspace, role)
@@ -52,7 +54,7 @@ class Copies:
             return
         if not (parts := files_matching(source)) and not source.exists():
             raise InputError(f"The {role} file {source} does not exist. Check the path.")
-        if is_tracked(self.workspace, source):
+        if self._is_tracked(role):
             return
         home = self._home(role, "parts")
         targets = {
@@ -70,7 +72,7 @@ class Copies:
         """Replace each file that holds a forgotten user by a copy that does not."""
         for role in PERSONAL if forgotten.hashes else ():
             path = self.path(role)
-            if path is None or not path.is_relative_to(self.folder) or not _exists(path):
+            if path is None or not _exists(path):
                 continue
             home = self._home(role, "redacted")
             partial, settings = home / "partial", self.workspace.settings.data
@@ -88,19 +90,16 @@ class Copies:
                     f"data/ holds no copy of data.{role}. `fairsid run` makes one; "
                     "in a clone, `dvc pull` fetches it."
                 )
-        forgotten = Forgotten(self.workspace.root)
-        with TemporaryDirectory() as scratch:
-            for role in PERSONAL if forgotten.hashes else ():
-                path, kept = paths[role], Path(scratch) / f"{role}.parquet"
-                # The user's own file is never changed, so it is redacted at each reading.
-                own = path is not None and not path.is_relative_to(self.folder)
-                if path and own and copy_without(path, role, settings, forgotten.among, kept):
-                    paths[role] = kept
-            inputs = read_inputs(
-                paths["events"], paths["items"], paths["impressions"], settings, paths["users"]
-            )
+        inputs = read_inputs(
+            paths["events"], paths["items"], paths["impressions"], settings, paths["users"]
+        )
         added = self.folder / ADDED
         return _described(inputs, pq.read_table(added)) if added.exists() else inputs
+
+    def _is_tracked(self, role: str) -> bool:
+        """An export in `data/` is, until it holds a user who has to be forgotten."""
+        erased = role in PERSONAL and Forgotten(self.workspace.root).hashes
+        return _lies_in_data(self.workspace, role) and not erased
 
     def _home(self, role: str, kind: str = "") -> Path:
         # Named by the setting, so that a changed setting never finds the old file's copy.
@@ -114,7 +113,7 @@ class Staged(Copies):
     def read(self) -> Inputs:
         """Items added by hand become an input too, once a log names them."""
         inputs = super().read()
-        added = Amendments.load(self.workspace.store.current("amendment")).added
+        added = current_amendments(self.workspace.store).added
         logged = pc.is_in(added["item_id"], inputs.items["item_id"])
         added = added.filter(pc.and_not(logged, pc.is_in(added["item_id"], inputs.listed_ids)))
         if not len(added):
@@ -137,6 +136,7 @@ def staged_sources(workspace: Workspace) -> Iterator[Staged]:
     shutil.rmtree(staged.folder, ignore_errors=True)
     staged.folder.mkdir(parents=True)
     try:
+        Forgotten(workspace.root).require_whole()
         for role in ROLES:
             staged.copy_in(role)
         staged.redact(Forgotten(workspace.root))
@@ -165,8 +165,20 @@ def source_of(workspace: Workspace, role: str) -> Path | None:
     return source
 
 
-def is_tracked(workspace: Workspace, source: Path) -> bool:
-    return source.is_relative_to(workspace.root / "data")
+def keep_exports_from_dvc(workspace: Workspace) -> None:
+    """After an erasure, DVC caches only the redacted copies of the exports in `data/`."""
+    file = workspace.root / ".dvcignore"
+    for role in PERSONAL if Forgotten(workspace.root).hashes else ():
+        if (source := source_of(workspace, role)) and _lies_in_data(workspace, role):
+            line = f"/{source.relative_to(workspace.root)}"
+            line = re.sub(r"[][*?\\]", r"\\\g<0>", line) if source.exists() else line
+            if line not in (lines := file.read_text("utf-8").splitlines() if file.exists() else []):
+                replace_text(file, "\n".join([*lines, line, ""]))
+
+
+def _lies_in_data(workspace: Workspace, role: str) -> bool:
+    source = source_of(workspace, role)
+    return source is not None and source.is_relative_to(workspace.root / "data")
 
 
 def _exists(path: Path) -> bool:
@@ -174,7 +186,6 @@ def _exists(path: Path) -> bool:
 
 
 def _described(inputs: Inputs, added: pa.Table) -> Inputs:
-    others = inputs.items.filter(pc.invert(pc.is_in(inputs.items["item_id"], added["item_id"])))
-    if "vector" in added.column_names and "vector" not in others.column_names:
+    if "vector" in added.column_names and "vector" not in inputs.items.column_names:
         added = added.drop_columns("vector")
-    return replace(inputs, items=stack(others, added).sort_by("item_id"))
+    return replace(inputs, items=patched(inputs.items, added))

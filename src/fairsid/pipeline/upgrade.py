@@ -12,6 +12,7 @@ from fairsid.pipeline.params import PARAMS, migrate, params_path, read_yaml, yam
 from fairsid.pipeline.stages import STAGES
 from fairsid.pipeline.template import TEMPLATE, TEMPLATE_FILES
 from fairsid.serving.store import replace_text
+from fairsid.tokenizer.text import LATIN
 
 PIPELINE = "dvc.yaml"
 # As the last release laid it down. What differs from it in a workspace is the user's edit.
@@ -40,7 +41,11 @@ def upgrade(root: Path) -> list[str]:
             shutil.copyfile(TEMPLATE / name, root / name)
             changes.append(f"{name}: it was missing, and is back.")
     pipeline = read_yaml(root / PIPELINE)
-    notes += _add_settings(params) if _unlisted(params) else []
+    if _unlisted(params):
+        notes += _add_settings(params)
+        if params["embed"].get("model") == LATIN:  # It was the default.
+            params["embed"]["model"] = "auto"
+            notes.append("embed.model is now auto, which keeps that encoder for Latin script.")
     changes += [f"{PARAMS}: {note}" for note in notes]
     if stages := [name for name in STAGES if name not in (pipeline.get("stages") or ())]:
         text = (TEMPLATE / PIPELINE).read_text("utf-8")

@@ -1,5 +1,6 @@
 """A workspace: its settings, and where everything in it lies."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +11,18 @@ import torch
 
 from fairsid.data.dataset import Dataset
 from fairsid.data.findings import DataFindings
+from fairsid.errors import InputError
 from fairsid.hardware import pick_device
-from fairsid.pipeline.params import read_params
+from fairsid.pipeline.params import operating_settings, read_params
 from fairsid.pipeline.settings import PipelineSettings
+from fairsid.serving.bundle import BundleFacts
+from fairsid.serving.manifest import is_sound
 from fairsid.serving.settings import ServeSettings
 from fairsid.serving.snapshot import Snapshot
 from fairsid.serving.store import Store
 from fairsid.tokenizer.vectors import ItemVectors
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,19 @@ class Workspace:
     @classmethod
     def open(cls, folder: str | Path) -> Self:
         return cls(Path(folder).resolve(), read_params(Path(folder), {})[0])
+
+    @classmethod
+    def for_operations(cls, folder: str | Path) -> Self:
+        """For serving, recalls, erasures and the registry, which no training setting may block."""
+        try:
+            return cls.open(folder)
+        except InputError as error:
+            root, store = Path(folder).resolve(), Store(Path(folder))
+            latest = store.bundle(store.versions()[-1]) if store.versions() else None
+            trained = BundleFacts.load(latest).settings if latest and is_sound(latest) else {}
+            settings = operating_settings(root, trained, error)
+            logger.warning("%s\nThis command does without it. Mend it before the next run.", error)
+            return cls(root, settings)
 
     @property
     def device(self) -> torch.device:

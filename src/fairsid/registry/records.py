@@ -10,9 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import LifecycleStage, Metric, Param
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -22,6 +23,7 @@ from fairsid.registry.settings import RegistrySettings
 from fairsid.serving.store import PARTIAL
 
 LOG_TAG, ARTIFACT = "log.", "bundle"
+NAMED_TAG = "alias-set-to"  # It tells a move by someone else from one that we have yet to make.
 _QUIET = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -73,6 +75,8 @@ class Records:
         """On a server the bundle is uploaded first, so that every version can be fetched."""
         client, local = self.client, None if self.is_shared else self.folder.as_uri()
         known = client.get_experiment_by_name(self.name)
+        if known and known.lifecycle_stage != LifecycleStage.ACTIVE:  # It still holds the name.
+            client.restore_experiment(known.experiment_id)
         experiment = known.experiment_id if known else client.create_experiment(self.name, local)
         run = client.create_run(experiment).info
         client.log_batch(
@@ -86,24 +90,52 @@ class Records:
         source = f"{local}/versions" if local else f"{run.artifact_uri}/{ARTIFACT}"
         return int(client.create_model_version(self.name, source, run.run_id, tags=tags).version)
 
+    def has_files(self, record: ModelVersion) -> bool:
+        with _unless_gone():
+            return bool(self.client.list_artifacts(str(record.run_id), ARTIFACT))
+        return False
+
     def download(self, record: ModelVersion, target: Path) -> None:
         with TemporaryDirectory(dir=target.parent) as scratch:
             shutil.move(
                 self.client.download_artifacts(str(record.run_id), ARTIFACT, scratch), target
             )
 
-    def metrics(self, record: ModelVersion) -> dict[str, float]:
-        return self.client.get_run(str(record.run_id)).data.metrics
+    def metrics(self, record: ModelVersion) -> dict[str, float] | None:
+        with _unless_gone():
+            return self.client.get_run(str(record.run_id)).data.metrics
+        return None
 
     def tag(self, version: int, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, str(version), key, value)
 
-    def name_champion(self, version: int) -> None:
-        if str(self.client.get_registered_model(self.name).aliases.get("champion")) != str(version):
+    def name_champion(self, version: int) -> int | None:
+        """Returns the version that someone else had moved the alias to, if anyone had."""
+        model = self.client.get_registered_model(self.name)
+        alias, named = model.aliases.get("champion"), model.tags.get(NAMED_TAG)
+        if str(alias) != str(version):
             self.client.set_registered_model_alias(self.name, "champion", str(version))
+        if named != str(version):
+            self.client.set_registered_model_tag(self.name, NAMED_TAG, str(version))
+        return int(alias) if alias and str(alias) not in (named, str(version)) and named else None
 
-    def delete(self, version: int) -> None:
-        self.client.delete_model_version(self.name, str(version))
+    def delete(self, record: ModelVersion) -> None:
+        """The files first: deleting a run only marks it, and nothing would lead to them."""
+        if self.is_shared:
+            with _unless_gone():
+                files = self.client.get_run(str(record.run_id)).info.artifact_uri
+                get_artifact_repository(files, self.client.tracking_uri).delete_artifacts(ARTIFACT)
+        self.client.delete_model_version(self.name, str(record.version))
+
+
+@contextmanager
+def _unless_gone() -> Iterator[None]:
+    """A run can be deleted in MLflow, and then collected."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
 
 
 def _database(folder: Path) -> str:

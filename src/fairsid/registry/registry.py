@@ -4,6 +4,7 @@ A change counts once it is in the log. The champion's pointer, the alias and the
 follow it, and are brought up to it on every opening, so a crash in between loses nothing.
 """
 
+import logging
 import os
 import socket
 from collections.abc import Iterator
@@ -21,10 +22,12 @@ from fairsid.registry.lock import writing
 from fairsid.registry.log import Action, Change
 from fairsid.registry.records import Records, open_records
 from fairsid.registry.settings import RegistrySettings
-from fairsid.serving.manifest import MANIFEST, digest, verify
+from fairsid.serving.manifest import MANIFEST, digest, is_sound, verify
 from fairsid.serving.store import Store, copy_of
 
 MAX_REASON = 500
+
+logger = logging.getLogger(__name__)
 
 
 class Version(BaseModel):
@@ -57,6 +60,9 @@ class Registry:
         version = next(same, None) or self.records.create(
             bundle, Audit.load(bundle).metrics(), parameters, tags
         )
+        if is_sound(held := self.store.bundle(version)) and digest(held) != tags["digest"]:
+            self.records.delete(self.records.versions()[version])  # The next try gets a new number.
+            raise FairsidError(f"MLflow had lost its record of version {version}. Run again.")
         self.store.write_bundle(version, copy_of(bundle))
         self._settle()
         return version
@@ -66,16 +72,18 @@ class Registry:
         self._settle()
 
     def describe(self, version: int) -> Version:
-        record = self._versions[version]
-        verdict = record.tags.get("verdict")
+        """One that was deleted in MLflow is known by its bundle alone."""
+        record, bundle = self._versions.get(version), self.store.bundle(version)
+        tags = record.tags if record else {"note": "Its record was deleted in MLflow."}
+        created = record.creation_timestamp // 1000 if record else int(bundle.stat().st_mtime)
         return Version(
             version=version,
             champion=version == self.store.champion(),
             withdrawn=version in self.log.withdrawn,
-            created=datetime.fromtimestamp(record.creation_timestamp // 1000, UTC),
-            verdict=Verdict.model_validate_json(verdict) if verdict else None,
-            metrics=self.records.metrics(record),
-            origin={key: value for key, value in record.tags.items() if key != "verdict"},
+            created=datetime.fromtimestamp(created, UTC),
+            verdict=Verdict.model_validate_json(tags["verdict"]) if "verdict" in tags else None,
+            metrics=(record and self.records.metrics(record)) or Audit.load(bundle).metrics(),
+            origin={key: value for key, value in tags.items() if key != "verdict"},
         )
 
     def promote(
@@ -143,20 +151,29 @@ class Registry:
         deleted = self.log.deleted
         self._refuse_foreign_versions(set(store.versions()) - deleted)
         for version in self._versions.keys() & deleted:
-            records.delete(version)
-            del self._versions[version]
+            records.delete(self._versions.pop(version))
         for version in self._versions.keys() - store.versions() if records.is_shared else ():
-            store.write_bundle(version, partial(records.download, self._versions[version]))
+            if records.has_files(record := self._versions[version]):
+                store.write_bundle(version, partial(records.download, record))
         if (champion := self.log.champion) is not None:
             if champion != store.champion():
                 verify(store.bundle(champion))
                 store.set_champion(champion)
-            records.name_champion(champion)
+            if champion in self._versions and (moved := records.name_champion(champion)):
+                remark = (
+                    f"The alias champion was moved to version {moved} in MLflow, and has been put "
+                    f"back on {champion}. To serve it, run `fairsid models promote {moved}`."
+                )
+                records.tag(moved, "note", remark)
+                logger.warning("%s", remark)
         for version in deleted.intersection(store.versions()):
             store.remove(store.bundle(version))
 
     def _refuse_foreign_versions(self, versions: set[int]) -> None:
-        for version in versions:
+        # If the log is this store's, a version that MLflow lacks was deleted there.
+        champion = self.store.champion()
+        logged = any(change.version == champion for change in self.log.changes)
+        for version in versions & self._versions.keys() if champion and logged else versions:
             record, bundle = self._versions.get(version), self.store.bundle(version)
             differs = (
                 record and (bundle / MANIFEST).exists() and record.tags["digest"] != digest(bundle)

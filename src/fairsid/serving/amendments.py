@@ -1,21 +1,22 @@
-"""Items added and hidden by hand. They apply to any snapshot, so they outlast every run."""
+"""Items added and hidden. They apply to any snapshot, so they outlast every run."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import torch
 
+from fairsid.data.names import AS_LIST, fold
 from fairsid.id_index import rows_in
 from fairsid.serving.manifest import seal, verify
 from fairsid.serving.snapshot import Snapshot, read_table, served_columns
-from fairsid.tokenizer.vectors import ItemVectors
+from fairsid.tokenizer.vectors import ItemVectors, same_space
 
 NO_IDS = pa.nulls(0, pa.string())  # `pa.array` would import pandas.
-LISTS = ("hidden", "out_of_stock")
+LISTS = ("hidden", "out_of_stock", "delisted")
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,14 @@ class Amendments:
     # Apart, so that a new stock list does not bring back an item that was recalled.
     hidden: pa.Array = field(default_factory=lambda: NO_IDS)
     out_of_stock: pa.Array = field(default_factory=lambda: NO_IDS)
+    delisted: pa.Array = field(default_factory=lambda: NO_IDS)  # Gone from the catalogue file.
+    # Of a known item, an empty cell and a vector of zeros change nothing.
     added: pa.Table = field(default_factory=lambda: pa.table({"item_id": NO_IDS}))
     vectors: ItemVectors = field(default_factory=lambda: ItemVectors(torch.zeros(0, 0), ""))
 
     @property
     def unavailable(self) -> pa.Array:
-        return pa.concat_arrays([self.hidden, self.out_of_stock])
+        return pa.concat_arrays([self.hidden, self.out_of_stock, self.delisted])
 
     def over(self, other: "Amendments") -> "Amendments":
         """All that either hides by id. The other's stock and added items, where we have none."""
@@ -36,6 +39,7 @@ class Amendments:
             self if len(self.added) else other,
             hidden=pa.concat_arrays([self.hidden, other.hidden]).unique().sort(),
             out_of_stock=self.out_of_stock if len(self.out_of_stock) else other.out_of_stock,
+            delisted=self.delisted,
         )
 
     def adds_the_same_as(self, other: "Amendments") -> bool:
@@ -45,18 +49,16 @@ class Amendments:
         """With the added items. One that the snapshot has keeps its row and its events."""
         if not len(self.added):
             return snapshot
-        known, size = rows_in(self.added["item_id"], snapshot.item_ids), len(snapshot.items)
-        places, new = size + np.arange(len(known)), int((known < 0).sum())
-        rows = np.append(np.arange(size), places[known < 0])
-        rows[known[known >= 0]] = places[known >= 0]
-        values = snapshot.vectors.values
-        comparable = self.vectors.space == snapshot.vectors.space
-        added = self.vectors.values if comparable else torch.zeros(len(known), values.shape[1])
+        items, values = patched(snapshot.items, served_columns(self.added)), snapshot.vectors.values
+        new = len(items) - len(snapshot.items)
+        values = torch.cat([values, values.new_zeros(new, values.shape[1])])
+        if same_space(self.vectors.space, snapshot.vectors.space):
+            rows = torch.from_numpy(rows_in(self.added["item_id"], items["item_id"]))
+            given = self.vectors.values.any(1)
+            values[rows[given]] = self.vectors.values[given]
+        vectors = replace(snapshot.vectors, values=values)
         return replace(
-            snapshot,
-            items=stack(snapshot.items, served_columns(self.added)).take(rows),
-            vectors=replace(snapshot.vectors, values=torch.cat([values, added])[rows]),
-            activity=snapshot.activity.with_new_items(new),
+            snapshot, items=items, vectors=vectors, activity=snapshot.activity.with_new_items(new)
         )
 
     def save(self, folder: Path) -> None:
@@ -72,24 +74,44 @@ class Amendments:
         if folder is None:
             return cls()
         verify(folder)
-        hidden, out_of_stock = (
-            read_table(folder / f"{name}.parquet")["item_id"].combine_chunks() for name in LISTS
-        )
+        files = {name: folder / f"{name}.parquet" for name in LISTS}
+        lists = {
+            n: read_table(f)["item_id"].combine_chunks() for n, f in files.items() if f.exists()
+        }
         vectors = ItemVectors.load(folder / "vectors.safetensors")
-        return cls(hidden, out_of_stock, read_table(folder / "added.parquet"), vectors)
+        vectors = replace(vectors, values=vectors.values.clone())  # No longer mapped.
+        return cls(**lists, added=read_table(folder / "added.parquet"), vectors=vectors)
+
+
+def patched(items: pa.Table, patches: pa.Table) -> pa.Table:
+    """Each filled cell of a patch replaces its item's. Other items' patches are appended."""
+    both, size = stack(items, patches), len(items)
+    items, patches = both[:size], both[size:]
+    own, columns = patches.take(pc.index_in(items["item_id"], patches["item_id"])), {}
+    for name in both.column_names:
+        cell = name.removesuffix(AS_LIST)  # Its list of values goes with it.
+        given = own[cell if cell in own.column_names else name].is_valid()
+        columns[name] = pc.if_else(given, own[name], items[name])
+    new = patches.filter(pc.invert(pc.is_in(patches["item_id"], items["item_id"])))
+    return pa.concat_tables([pa.table(columns, schema=both.schema), new])
 
 
 def stack(first: pa.Table, second: pa.Table) -> pa.Table:
     """`second` takes the first's names and types. A value that does not fit its type is empty."""
-    fields = {its.name.casefold(): its for its in first.schema}
+    fields = {column_key(its.name): its for its in first.schema}
     columns = {}
     for own in second.schema:
-        wanted = fields.get(own.name.casefold(), own)
+        wanted = fields.get(column_key(own.name), own)
         cells = second[own.name]
         if own.type != wanted.type:
             cells = pa.array([_cast(cell, wanted.type) for cell in cells], wanted.type)
         columns[wanted.name] = cells
     return pa.concat_tables([first, pa.table(columns)], promote_options="default")
+
+
+def column_key(name: str) -> tuple[str, bool, bool]:
+    """Equal for the spellings of one column. `title_` is the user's, beside our own `title`."""
+    return fold(name), name.removesuffix(AS_LIST).endswith("_"), name.endswith(AS_LIST)
 
 
 def _cast(cell: pa.Scalar, kind: pa.DataType) -> object:

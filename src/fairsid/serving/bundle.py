@@ -27,7 +27,7 @@ from fairsid.serving.snapshot import Snapshot, read_table
 from fairsid.tensor_files import Stored, load_tensors, save_tensors
 from fairsid.tokenizer.drift import Lineage
 from fairsid.tokenizer.tokenizer import Tokenizer
-from fairsid.tokenizer.vectors import ItemVectors
+from fairsid.tokenizer.vectors import ItemVectors, same_space
 
 AUDIT, AUDITED, WARM_START = "audit.json", "audited-", "warm-start.safetensors"
 
@@ -98,7 +98,7 @@ class Bundle:
             return self.weights
         known = torch.from_numpy(rows_in(item_ids, self.item_ids))
         raw = vectors.values[known < 0]
-        if vectors.space != self.facts.vector_space:
+        if not same_space(vectors.space, self.facts.vector_space):
             if raw.any():
                 logger.warning("%d new items have vectors that this model cannot read.", len(raw))
             raw = torch.zeros(len(raw), len(self.tokenizer.mean))  # They mean nothing to us.

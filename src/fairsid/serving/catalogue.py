@@ -2,7 +2,10 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from hashlib import sha256
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +16,21 @@ from fairsid.ranking.restrictions import Shelf
 from fairsid.serving.messages import Filtered
 from fairsid.serving.where import meets
 
-CACHED_SHELVES, CACHED_ITEMS = 1024, 32 * 10**6
+CACHED_SHELVES, CACHED_BYTES = 1024, 2**27
+SHELF_BYTES_PER_ITEM = 16  # With the notes that the searches keep on it.
+
+
+@dataclass(frozen=True)
+class Where:
+    """As a cache's key, it holds a digest alone once its conditions have been taken."""
+
+    digest: bytes
+    conditions: list[dict[str, Any]] = field(compare=False)
+
+    @classmethod
+    def of(cls, request: Filtered) -> Self:
+        where = request.model_dump(include={"where"})["where"] if request.where else {}
+        return cls(sha256(json.dumps(where, sort_keys=True).encode()).digest(), [where])
 
 
 class Catalogue:
@@ -21,8 +38,8 @@ class Catalogue:
         self.items = items.combine_chunks()
         self.index = IdIndex(items["item_id"].combine_chunks())
         self.available = rows_in(self.index.ids, unavailable) < 0
-        self._whole = _shelf(self.items, self.available, "{}")
-        cached = min(CACHED_SHELVES, max(4, CACHED_ITEMS // len(items)))
+        self._whole = _shelf(self.items, self.available, Where.of(Filtered()))
+        cached = min(CACHED_SHELVES, max(2, CACHED_BYTES // SHELF_BYTES_PER_ITEM // len(items)))
         self._shelves = lru_cache(cached)(partial(_shelf, self.items, self.available))
 
     def rows(self, item_ids: Sequence[str] | None) -> list[int]:
@@ -38,7 +55,7 @@ class Catalogue:
 
     def shelf(self, request: Filtered) -> Shelf | None:
         """The available items that meet its `where`, or None if all do."""
-        return self._shelves(where_key(request)) if request.where else self._whole
+        return self._shelves(Where.of(request)) if request.where else self._whole
 
     def shelf_for_all(self, request: Filtered) -> Shelf | None:
         """With its `allow` and `exclude` too, for many users who share them."""
@@ -51,11 +68,6 @@ class Catalogue:
         return Shelf(kept if shelf is None else kept & shelf.holds)
 
 
-def where_key(request: Filtered) -> str:
-    where = request.model_dump(include={"where"})["where"] if request.where else {}
-    return json.dumps(where, sort_keys=True)
-
-
-def _shelf(items: pa.Table, available: Array, where: str) -> Shelf | None:
-    kept = available & meets(items, json.loads(where))
+def _shelf(items: pa.Table, available: Array, where: Where) -> Shelf | None:
+    kept = available & meets(items, where.conditions.pop())
     return None if kept.all() else Shelf(kept)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
@@ -16,7 +17,7 @@ from fairsid.serving.bundle import Bundle
 from fairsid.serving.location import Location
 from fairsid.serving.recommender import Recommender
 from fairsid.serving.snapshot import Snapshot
-from fairsid.serving.store import Pointer, Store
+from fairsid.serving.store import Pointer, Store, from_a_copy
 
 PARTS = ("amendment", "model", "snapshot")
 RETRY_SECONDS = 10
@@ -41,10 +42,8 @@ class Follower:
             "model": version,
             "snapshot": snapshot.name,
         }
-        bundle = Bundle.load(store.bundle(version), device)
-        self.recommender = _warmed(
-            Recommender(bundle, Snapshot.load(snapshot), version, Amendments.load(amendments))
-        )
+        first = self._bundle(version), from_a_copy(snapshot, Snapshot.load)
+        self.recommender = _warmed(Recommender(*first, version, Amendments.load(amendments)))
         self.problems: dict[str, str] = {}
         self.followed: set[str] = set()  # The parts that have been up to date at least once.
         self._retries: dict[tuple[str, object], float] = {}
@@ -95,8 +94,10 @@ class Follower:
         if part == "snapshot":
             snapshot = self._fetched("snapshot", name, Snapshot.load)
             return Recommender(now.bundle, snapshot, now.version, now.amendments)
-        bundle = Bundle.load(self.store.bundle(int(name)), self.device)
-        return Recommender(bundle, now.unamended, int(name), now.amendments)
+        return Recommender(self._bundle(int(name)), now.unamended, int(name), now.amendments)
+
+    def _bundle(self, version: int) -> Bundle:
+        return from_a_copy(self.store.bundle(version), partial(Bundle.load, device=self.device))
 
     def _fetched(self, pointer: Pointer, name: str, load: Callable[[Path], T]) -> T:
         with TemporaryDirectory() as scratch:  # Mapped files outlive their names.

@@ -21,12 +21,22 @@ class Location:
         self._opened: tuple[fs.FileSystem, str] | None = None
 
     def current(self, pointer: Pointer) -> str | None:
+        return self.read(pointer)
+
+    def read(self, name: str) -> str | None:
         with self._reaching() as (system, base):
             try:
-                with system.open_input_stream(f"{base}/{pointer}") as file:
-                    return file.read().decode()
+                with system.open_input_stream(f"{base}/{name}") as file:
+                    return file.read().decode(errors="replace")
             except FileNotFoundError:
                 return None
+
+    def write(self, name: str, text: str) -> None:
+        with self._reaching() as (system, base):
+            system.create_dir(base)
+            with system.open_output_stream(partial := f"{base}/.{name}.partial") as file:
+                file.write(text.encode())
+            system.move(partial, f"{base}/{name}")
 
     def fetch(self, pointer: Pointer, name: str, target: Path) -> None:
         target.mkdir()
@@ -35,15 +45,16 @@ class Location:
 
     def publish(self, pointer: Pointer, folder: Path, keep_previous: bool = True) -> None:
         name, previous = short_name(folder), self.current(pointer)
-        if name == previous and keep_previous:
-            return
+        sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
         with self._reaching() as (system, base):
-            if name != previous:
-                system.create_dir(home := f"{base}/{pointer}s/{name}")
+            home = f"{base}/{pointer}s/{name}"
+            there = system.get_file_info(fs.FileSelector(home, allow_not_found=True))
+            if name != previous or sizes != {entry.base_name: entry.size for entry in there}:
+                system.create_dir(home)
                 fs.copy_files(str(folder), home, destination_filesystem=system)
-                with system.open_output_stream(partial := f"{base}/.{pointer}.partial") as file:
-                    file.write(name.encode())
-                system.move(partial, f"{base}/{pointer}")
+                self.write(pointer, name)
+            if name == previous and keep_previous:
+                return
             for entry in system.get_file_info(fs.FileSelector(f"{base}/{pointer}s")):
                 # Only what is named as ours is, since the folder may hold other things too.
                 ours = re.fullmatch("[0-9a-f]{16}", entry.base_name)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from numbers import Real
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import (
@@ -21,20 +22,41 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from fairsid.data.names import snake_case
 from fairsid.errors import InputError
 
 MAX_K = 1000
 MAX_IDS, MAX_ID_LENGTH = 100_000, 1000
-MAX_CONTEXTS = MAX_CONDITIONS = 32
+MAX_NAMES, MAX_LABEL = 32, 200
 MAX_VALUES = 1000
 MAX_REQUESTS, MAX_BATCH_ITEMS = 256, 10_000
 SHOWN_PROBLEMS = 10
 MAX_SECONDS = 10**11
 
-Label = Annotated[str, Field(max_length=200)]
-Id = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
+Label = Annotated[str, Field(max_length=MAX_LABEL)]
+Text = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
+
+
+def _as_text(given: Any) -> Any:
+    """A data frame holds ids as numbers."""
+    is_number = not isinstance(given, str | bool) and isinstance(given, Real)
+    return str(given) if is_number else given
+
+
+def _few_names(given: Any) -> Any:
+    """Checked before any entry is, since each entry's error would be held and quoted."""
+    if isinstance(given, dict) and len(given) > MAX_NAMES:
+        raise PydanticCustomError("too_long", "it may have {most} names", {"most": MAX_NAMES})
+    if isinstance(given, dict) and any(len(str(name)) > MAX_LABEL for name in given):
+        raise PydanticCustomError(
+            "too_long", "a name may have {most} characters", {"most": MAX_LABEL}
+        )
+    return given
+
+
+Id = Annotated[Text, BeforeValidator(_as_text, json_schema_input_type=Text | int)]
 Ids = Annotated[list[Id], Field(max_length=MAX_IDS, fail_fast=True)]
-Value = StrictBool | StrictInt | FiniteFloat | Id
+Value = StrictBool | StrictInt | FiniteFloat | Text
 
 
 def _seconds(given: Any) -> Any:
@@ -66,14 +88,24 @@ Time = Annotated[
 class Message(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, given: Any) -> Any:
+        return _few_names(given)
+
+    @field_validator("where", "context", "user", mode="before", check_fields=False)
+    @classmethod
+    def _few_entries(cls, given: Any) -> Any:
+        return _few_names(given)
+
 
 MessageT = TypeVar("MessageT", bound=Message)
 
 
-def parse(kind: type[MessageT], fields: dict[str, Any]) -> MessageT:
+def parse(kind: type[MessageT], fields: object) -> MessageT:
     """An error names each field at fault, and quotes no value."""
     try:
-        return kind(**fields)
+        return kind.model_validate(fields)
     except ValidationError as error:
         problems = error.errors(include_input=False, include_url=False)[:SHOWN_PROBLEMS]
         lines = (f"{'.'.join(map(str, its['loc'])) or 'body'}: {its['msg']}" for its in problems)
@@ -102,7 +134,7 @@ class Filtered(Message):
     allow: Ids | None = Field(None, description="If given, the only items to choose from.")
     where: dict[Label, Condition] | None = Field(
         None,
-        max_length=MAX_CONDITIONS,
+        max_length=MAX_NAMES,
         description="By catalogue column: a value, a list of values, or a range. All must hold.",
     )
     titles: bool = Field(False, description="Add each item's title.")
@@ -120,17 +152,14 @@ class ListRequest(Filtered):
     )
     context: dict[Label, Label | StrictBool | int] | None = Field(
         None,
-        max_length=MAX_CONTEXTS,
+        max_length=MAX_NAMES,
         description="Where the list will be shown, by the impressions' columns: device, position.",
     )
 
     @field_validator("context")
     @classmethod
     def _names_and_position(cls, context: dict[str, Any] | None) -> dict[str, Any] | None:
-        context = {
-            re.sub(r"[\W_]+", "_", name.lower()).strip("_"): str(value)
-            for name, value in (context or {}).items()
-        }
+        context = {snake_case(name): str(value) for name, value in (context or {}).items()}
         if "position" in context:
             if not re.fullmatch(r"[1-9][0-9]{0,6}", context["position"]):
                 raise PydanticCustomError("position", "position is a whole number, counted from 1")
@@ -159,7 +188,7 @@ class Request(ListRequest):
         None, description="Ids or events, oldest first, after any stored ones."
     )
     user: dict[Label, Value | None] | None = Field(
-        None, max_length=MAX_CONTEXTS, description="Attributes, as in the users file."
+        None, max_length=MAX_NAMES, description="Attributes, as in the users file."
     )
 
     @property
@@ -180,6 +209,14 @@ class Requests(Message):
                 "k", "their k may add up to {most}", {"most": MAX_BATCH_ITEMS}
             )
         return requests
+
+
+class Named(Message):
+    id: Id
+
+
+def checked_id(given: object) -> str:
+    return parse(Named, {"id": given}).id
 
 
 class SimilarRequest(Filtered):
@@ -222,7 +259,7 @@ class Answer(List[Item]):
     )
     unknown_attributes: list[str] = Field(description="Names in `user` that the users file lacks.")
     unknown_events: list[str] = Field(
-        description="Types in `history` that the log does not count. Those entries were left out."
+        description="Types in `history` that the log does not count, and so no part of it."
     )
     now: float = Field(description="In Unix seconds. Send it back to get the same list.")
 

@@ -1,5 +1,6 @@
 """The service's Prometheus metrics."""
 
+import asyncio
 import time
 from collections import Counter as Tally
 from typing import Any
@@ -60,15 +61,22 @@ class Timing:
         self.latency = Histogram("fairsid_request_seconds", "Latency.", labels, buckets=LATENCIES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        start = time.perf_counter()
+        if scope.get("path") not in POSTS:
+            return await self.app(scope, receive, send)
+        start, status = time.perf_counter(), 500
 
-        async def timed(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                waited = time.perf_counter() - start
-                self.latency.labels(scope["path"], message["status"]).observe(waited)
+        async def noted(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
             await send(message)
 
-        await self.app(scope, receive, timed if scope.get("path") in POSTS else send)
+        try:
+            await self.app(scope, receive, noted)
+        except asyncio.CancelledError:  # BentoML's timeout wraps this, and answers by itself.
+            status = 504
+            raise
+        finally:
+            self.latency.labels(scope["path"], status).observe(time.perf_counter() - start)
 
 
 def metrics_page(_: object) -> Response:

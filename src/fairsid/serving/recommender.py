@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
@@ -24,7 +24,7 @@ from fairsid.ranking.similar import Likeness
 from fairsid.ranking.sources import BASE_LENGTH
 from fairsid.serving.amendments import Amendments
 from fairsid.serving.bundle import Bundle
-from fairsid.serving.catalogue import Catalogue, where_key
+from fairsid.serving.catalogue import Catalogue, Where
 from fairsid.serving.messages import (
     Answer,
     Filtered,
@@ -32,10 +32,11 @@ from fairsid.serving.messages import (
     Request,
     SimilarAnswer,
     SimilarRequest,
+    checked_id,
     parse,
 )
 from fairsid.serving.snapshot import Snapshot
-from fairsid.serving.store import Store
+from fairsid.serving.store import Store, from_a_copy
 from fairsid.serving.tables import list_tables
 from fairsid.serving.users import Users, now_of
 
@@ -65,8 +66,10 @@ class Recommender:
         """folder: a workspace, or what `save` wrote. model: a number, "champion" or "latest"."""
         store = Store(Path(folder))
         version = store.resolve(model)
-        bundle = Bundle.load(store.bundle(version), pick_device(device))
-        snapshot = Snapshot.load(store.snapshot())
+        bundle = from_a_copy(
+            store.bundle(version), partial(Bundle.load, device=pick_device(device))
+        )
+        snapshot = from_a_copy(store.snapshot(), Snapshot.load)
         return cls(bundle, snapshot, version, Amendments.load(store.current("amendment")))
 
     def save(self, folder: str | Path) -> None:
@@ -88,34 +91,24 @@ class Recommender:
         other.catalogue = other._catalogue()
         return other
 
-    def recommend(self, user_id: str | None = None, **fields: Any) -> Answer:
+    def recommend(self, user_id: str | int | None = None, **fields: Any) -> Answer:
         """One list. The keywords are the other fields of `Request`."""
-        return self.recommend_many([parse(Request, {"user_id": user_id, **fields})])[0]
+        return self.recommend_many([{"user_id": user_id, **fields}])[0]
 
-    def recommend_many(self, requests: Sequence[Request]) -> list[Answer]:
+    def recommend_many(self, requests: Sequence[Request | dict[str, Any]]) -> list[Answer]:
         """Each list is the one that its request would get alone."""
-        answers: dict[int, Answer] = {}
-        groups = defaultdict(list)
-        for row, request in enumerate(requests):
-            # A long list deepens the sources, which must not change its neighbours' lists.
-            groups[max(request.k, BASE_LENGTH), where_key(request), self.situation(request)].append(
-                row
-            )
-        for (_, _, situation), rows in groups.items():
-            shelf = self.catalogue.shelf(requests[rows[0]])
-            found = self._answer([requests[row] for row in rows], shelf, situation)
-            answers.update(zip(rows, found, strict=True))
-        return [answers[row] for row in range(len(requests))]
+        return self._answer_all(
+            [its if isinstance(its, Request) else parse(Request, its) for its in requests]
+        )
 
     def recommend_all(self, **fields: Any) -> pa.Table:
         """Every stored user's list, a row for each item. The keywords are `ListRequest`'s."""
-        users = self.snapshot.user_ids, self.snapshot.histories
-        return pa.concat_tables(list_tables(self, *users, parse(ListRequest, fields)))
+        return pa.concat_tables(list_tables(self, *self.snapshot.users, parse(ListRequest, fields)))
 
-    def similar(self, item_id: str, **fields: Any) -> SimilarAnswer:
+    def similar(self, item_id: str | int, **fields: Any) -> SimilarAnswer:
         """Items like this one. The keywords are the other fields of `SimilarRequest`."""
         request, catalogue = parse(SimilarRequest, {"item_id": item_id, **fields}), self.catalogue
-        seed, shelf = catalogue.rows([item_id]), catalogue.shelf_for_all(request)
+        seed, shelf = catalogue.rows([request.item_id]), catalogue.shelf_for_all(request)
         if seed:
             admitted = shelf.holds.copy() if shelf else np.ones(len(catalogue.items), bool)
             admitted[seed] = False
@@ -130,7 +123,7 @@ class Recommender:
             request_id=uuid4().hex,
             model_version=self.version,
             fallback=None if seed else "unknown_items",
-            unknown_items=catalogue.unknown([item_id], request.exclude, request.allow),
+            unknown_items=catalogue.unknown([request.item_id], request.exclude, request.allow),
         )
 
     def lists(
@@ -166,12 +159,12 @@ class Recommender:
         chosen = request.exclude_seen
         return self.scorer.policy.exclude_seen if chosen is None else chosen
 
-    def history(self, user_id: str) -> list[str]:
+    def history(self, user_id: str | int) -> list[str]:
         """The user's items in the snapshot, oldest first."""
-        return self.catalogue.values("item_id", self._users.stored_items(user_id))
+        return self.catalogue.values("item_id", self._users.stored_items(checked_id(user_id)))
 
-    def title(self, item_id: str) -> str | None:
-        if not (rows := self.catalogue.rows([item_id])):
+    def title(self, item_id: str | int) -> str | None:
+        if not (rows := self.catalogue.rows([checked_id(item_id)])):
             raise InputError(f'The catalogue has no item "{item_id}".')
         return self.catalogue.values("title", np.array(rows))[0]
 
@@ -197,6 +190,20 @@ class Recommender:
         cells = zip(*columns.values(), titles, strict=False)
         return [dict(zip((*columns, "title"), its, strict=True)) for its in cells]
 
+    def _answer_all(self, requests: list[Request]) -> list[Answer]:
+        answers: dict[int, Answer] = {}
+        groups = defaultdict(list)
+        for row, request in enumerate(requests):
+            # A long list deepens the sources, which must not change its neighbours' lists.
+            groups[
+                max(request.k, BASE_LENGTH), Where.of(request).digest, self.situation(request)
+            ].append(row)
+        for (_, _, situation), rows in groups.items():
+            shelf = self.catalogue.shelf(requests[rows[0]])
+            found = self._answer([requests[row] for row in rows], shelf, situation)
+            answers.update(zip(rows, found, strict=True))
+        return [answers[row] for row in range(len(requests))]
+
     def _answer(
         self, requests: list[Request], shelf: Shelf | None, situation: Situation
     ) -> list[Answer]:
@@ -204,9 +211,10 @@ class Recommender:
         times = list(map(now_of, requests))
         queries = self._users.queries(requests, times)
         histories = queries.histories
-        seen: list[list[int]] = [
-            histories.row(n).tolist() if self.excludes_seen(r) else []
-            for n, r in enumerate(requests)
+        seen = [
+            self._users.turned_down(request, hides := self.excludes_seen(request))
+            + (histories.row(n).tolist() if hides else [])
+            for n, request in enumerate(requests)
         ]
         k, restrictions = max(r.k for r in requests), self._restrictions(requests, seen, shelf)
         found = self.lists(queries, k, restrictions, situation)

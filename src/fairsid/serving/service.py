@@ -18,6 +18,8 @@ from fairsid.errors import InputError
 from fairsid.hardware import pick_device
 from fairsid.progress import show_log
 from fairsid.serving.batcher import Batcher
+from fairsid.serving.catalogue import Where
+from fairsid.serving.connections import close_stalled_connections
 from fairsid.serving.exposure import ExposureLog
 from fairsid.serving.follower import PARTS, Follower
 from fairsid.serving.guard import TOKEN_VARIABLE, keep_bad_requests_out_of_the_log
@@ -30,6 +32,7 @@ from fairsid.serving.store import Store
 
 LOOK_SECONDS = 1
 TIMEOUT_SECONDS = 20  # BentoML keeps 4 kB of every request for this long, answered or not.
+MAX_FILTERED_CELLS = 2 * 10**8  # For a batch. A timeout would end the wait, but not the work.
 IN_CONTAINER = "BENTOML_CONTAINERIZED" in os.environ
 
 logger = logging.getLogger(__name__)
@@ -42,6 +45,7 @@ class Setup:
         self.store = Store(Path(os.environ.get("FAIRSID_FOLDER", beside)))
         self.model = os.environ.get("FAIRSID_MODEL", "champion")
         self.settings = ServeSettings.of_service(beside)
+        close_stalled_connections()
 
     @property
     def options(self) -> dict[str, Any]:
@@ -95,7 +99,14 @@ class Service:
         return await _as_response(self.batcher(Request.model_construct(**fields)))
 
     async def recommend_batch(self, requests: list[Request]) -> Response:
-        return await self._in_turn(lambda: Answers(answers=self._answer(requests)))
+        def answer() -> Answers:
+            columns = sum({Where.of(its): len(its.where or ()) for its in requests}.values())
+            most = MAX_FILTERED_CELLS // len(self.follower.recommender.snapshot.items)
+            if columns > most:
+                raise InputError(f"where: a batch's different filters may name {most} columns.")
+            return Answers(answers=self._answer(requests))
+
+        return await self._in_turn(answer)
 
     async def similar(self, fields: dict[str, Any]) -> Response:
         def answer() -> SimilarAnswer:

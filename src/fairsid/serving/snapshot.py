@@ -14,6 +14,7 @@ import torch
 from fairsid.data.activity import AVERAGES, NEIGHBOURS, TOTALS, Activity, Neighbours
 from fairsid.data.dataset import Dataset
 from fairsid.data.histories import Histories, Queries
+from fairsid.data.rejections import load_rejections, no_rejections, save_rejections
 from fairsid.data.segments import Segments
 from fairsid.ragged import Array, Ragged
 from fairsid.serving.manifest import seal, verify
@@ -33,6 +34,7 @@ class Snapshot:
     has_times: bool = False
     event_types: list[str] = field(default_factory=list)
     segments: Segments = field(default_factory=Segments)
+    rejections: pa.Table = field(default_factory=no_rejections)
 
     @classmethod
     def of(cls, dataset: Dataset, vectors: ItemVectors) -> Self:
@@ -47,6 +49,7 @@ class Snapshot:
             dataset.facts.has_times,
             dataset.facts.event_types,
             dataset.segments,
+            dataset.rejections,
         )
 
     @cached_property
@@ -58,6 +61,10 @@ class Snapshot:
         """Of the log's last event."""
         return self.activity.newest_time
 
+    @property
+    def users(self) -> tuple[pa.Array, Histories, pa.Table]:
+        return self.user_ids, self.histories, self.rejections
+
     def queries(self, now: int) -> Queries:
         """Of every stored user."""
         return Queries(
@@ -65,10 +72,11 @@ class Snapshot:
         )
 
     def without_users(self, among: Callable[[pa.Array], Array]) -> Self:
-        """among: which of some ids are to go, with their histories and their attributes."""
+        """among: which of some ids are to go, with all that is known of them."""
         kept, segments = ~among(self.user_ids), self.segments.only(~among(self.segments.user_ids))
-        users = self.user_ids.filter(kept)
-        return replace(self, user_ids=users, histories=self.histories[kept], segments=segments)
+        rejections = self.rejections.filter(~among(self.rejections["user_id"].combine_chunks()))
+        users = {"user_ids": self.user_ids.filter(kept), "histories": self.histories[kept]}
+        return replace(self, **users, segments=segments, rejections=rejections)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -76,6 +84,7 @@ class Snapshot:
         pq.write_table(pa.table({"user_id": self.user_ids}), folder / "users.parquet")
         self.vectors.save(folder / "vectors.safetensors")
         self.segments.save(folder)
+        save_rejections(self.rejections, folder)
         activity = self.activity
         arrays = {"timeline": activity.timeline, "eras": activity.eras, **activity.columns}
         records: dict[str, Any] = {"favourites": activity.favourites, **activity.neighbours}
@@ -103,6 +112,7 @@ class Snapshot:
             facts.get("has_times", False),
             facts.get("event_types", []),
             Segments.load(folder),
+            load_rejections(folder),
         )
 
 

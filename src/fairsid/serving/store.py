@@ -9,15 +9,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Literal, TypeVar
 
-from fairsid.errors import InputError
+from fairsid.errors import FairsidError, InputError
 from fairsid.serving.manifest import is_sound, short_name
 
 # Each is a file that names one of the folders in its plural.
-Pointer = Literal["snapshot", "amendment"]
+Pointer = Literal["snapshot", "amendment", "spare-amendment"]
 Write = Callable[[Path], object]
 PARTIAL = ".partial-"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,10 @@ class Store:
 
     def current(self, pointer: Pointer) -> Path | None:
         file = self.folder / pointer
-        return self.folder / f"{pointer}s" / file.read_text() if file.exists() else None
+        if not file.exists():
+            return None
+        name = file.read_text(errors="replace").strip()
+        return self.folder / f"{pointer}s" / (name if name.isalnum() else "unreadable-pointer")
 
     def snapshot(self) -> Path:
         if folder := self.current("snapshot"):
@@ -110,6 +114,18 @@ def sweep(folder: Path) -> None:
 def copy_of(source: Path) -> Write:
     # Plain copies: DVC's files may be read-only links into its cache.
     return lambda target: shutil.copytree(source, target, copy_function=shutil.copyfile)
+
+
+def from_a_copy(folder: Path, load: Callable[[Path], T]) -> T:
+    """Its files are mapped into memory, where a later write to the original must not reach."""
+    with TemporaryDirectory() as scratch:  # Mapped files outlive their names.
+        copy = Path(scratch) / folder.name
+        if folder.is_dir():
+            copy_of(folder)(copy)
+        try:
+            return load(copy)
+        except FairsidError as error:
+            raise type(error)(str(error).replace(str(copy), str(folder))) from None
 
 
 def replace_text(path: Path, text: str) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from fairsid.data.histories import Histories, Queries
+from fairsid.data.rejections import RejectedItems
+from fairsid.id_index import rows_in
 from fairsid.progress import track
 from fairsid.ranking.restrictions import Restrictions
 from fairsid.serving.messages import Answer, ListRequest, Request
@@ -22,7 +24,11 @@ logger = logging.getLogger(__name__)
 
 
 def list_tables(
-    recommender: "Recommender", user_ids: pa.Array, histories: Histories, request: ListRequest
+    recommender: "Recommender",
+    user_ids: pa.Array,
+    histories: Histories,
+    rejections: pa.Table,
+    request: ListRequest,
 ) -> Iterator[pa.Table]:
     """request: the length, filters and context of every list."""
     catalogue, situation = recommender.catalogue, recommender.situation(request)
@@ -34,11 +40,14 @@ def list_tables(
     )
     segments = recommender.snapshot.segments.of_users(user_ids)
     queries = Queries(histories, np.full(len(user_ids), now_of(request)), segments)
+    rejected = RejectedItems(rejections, catalogue.index.ids)
+    without_seen = recommender.excludes_seen(request)
+    turned_down = rejected.of(rows_in(user_ids, rejected.users.ids), without_seen)
     for start in track(range(0, max(1, len(user_ids)), size), "Recommending"):
         chunk = queries[start : start + size]
-        restrictions = Restrictions.of_seen(
-            chunk.histories, recommender.excludes_seen(request), shelf
-        )
+        barred = turned_down[start : start + size]
+        barred = chunk.histories.followed_by(barred) if without_seen else barred
+        restrictions = Restrictions.of_seen(barred, True, shelf)
         items, scores, chances = recommender.lists(chunk, request.k, restrictions, situation)
         rows, places = found = np.nonzero(items >= 0)
         users, item_ids = user_ids.take(start + rows), catalogue.index.ids.take(items[found])

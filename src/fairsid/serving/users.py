@@ -1,12 +1,14 @@
 """From requests to what the features know of their users: what is stored, and what is given."""
 
+import re
 import time
 from collections.abc import Sequence
 
 import numpy as np
 
-from fairsid.data.event_types import type_name
+from fairsid.data.event_types import DISLIKED, NO_EVENT, UNDONE, type_name
 from fairsid.data.histories import NO_TIME, NO_TYPE, Histories, Queries
+from fairsid.data.rejections import RejectedItems
 from fairsid.id_index import IdIndex
 from fairsid.ragged import Array
 from fairsid.serving.messages import Event, ListRequest, Request
@@ -28,6 +30,7 @@ class Users:
             IdIndex(snapshot.segments.user_ids),
         )
         self.types = {name: number for number, name in enumerate(snapshot.event_types)}
+        self.rejected = RejectedItems(snapshot.rejections, snapshot.item_ids)
 
     def stored_items(self, user_id: str) -> Array:
         return self._stored(user_id)[0]
@@ -35,6 +38,16 @@ class Users:
     def unknown_events(self, request: Request) -> list[str]:
         given = {its.event for its in request.history or () if isinstance(its, Event)}
         return sorted(name for name in given if name and self._type(name) is None)
+
+    def turned_down(self, request: Request, with_seen: bool) -> list[int]:
+        """The items that the user disliked and, with the seen ones, those sent back."""
+        user = -1 if request.user_id is None else self.rejected.users.row(request.user_id)
+        kinds = f"{DISLIKED}|{UNDONE}" if with_seen else DISLIKED
+        names = {its for its in self.unknown_events(request) if re.fullmatch(kinds, type_name(its))}
+        events = (its for its in request.history or () if isinstance(its, Event))
+        given = self.items.rows([its.item_id for its in events if its.event in names])
+        stored = self.rejected.of(np.array([user]), with_seen).row(0).tolist()
+        return stored + [row for row in given if row >= 0]
 
     def queries(self, requests: Sequence[Request], times: list[int]) -> Queries:
         rows = [self._history(request, now) for request, now in zip(requests, times, strict=True)]
@@ -54,8 +67,10 @@ class Users:
         return its.values[at], its.times[at], its.types[at], its.quantities[at]
 
     def _type(self, name: str | None) -> int | None:
-        """None for one that the log does not count. A log with no types counts any."""
-        return self.types.get(type_name(name)) if name and self.types else NO_TYPE
+        """None for one that the log does not count, or would not if it had types."""
+        if name and self.types:
+            return self.types.get(type_name(name))
+        return None if name and re.fullmatch(NO_EVENT, type_name(name)) else NO_TYPE
 
     def _history(self, request: Request, now: int) -> Columns:
         stored = self._stored(request.user_id)

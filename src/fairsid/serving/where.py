@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairsid.data.names import AS_LIST, fold
 from fairsid.errors import InputError
 from fairsid.ragged import Array
 
@@ -15,24 +16,33 @@ TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0":
 def meets(items: pa.Table, where: dict[str, Any]) -> Array:
     """[items] bool. A condition is a value, a list of values, or a mapping with `min` and `max`.
 
-    An empty cell meets none.
+    An empty cell meets none. A cell that is a list meets what one of its values does, too.
     """
     kept = np.ones(len(items), bool)
     for name, condition in where.items():
         try:
-            for test in _tests(column_named(items, name), condition):
-                kept &= test.fill_null(False).to_numpy()
+            column = column_name(items, name)
+            found = _meeting(items[column], condition)
+            if column + AS_LIST in items.column_names and not isinstance(condition, dict):
+                lists = items[column + AS_LIST].combine_chunks()
+                owners = pc.list_parent_indices(lists).to_numpy()
+                found[owners[_meeting(pa.chunked_array([lists.flatten()]), condition)]] = True
         except InputError as error:
             raise InputError(f"where.{name}: {error}") from None
+        kept &= found
     return kept
 
 
-def column_named(items: pa.Table, name: str) -> pa.ChunkedArray:
-    names = items.column_names
-    for column in (name, *(its for its in names if its.casefold() == name.casefold())):
+def column_name(items: pa.Table, name: str) -> str:
+    names = [its.name for its in items.schema if not pa.types.is_list(its.type)]
+    for column in (name, *(its for its in names if fold(its) == fold(name))):
         if column in names:
-            return items[column]
+            return column
     raise InputError(f'The catalogue has no column "{name}". It has {", ".join(names)}.')
+
+
+def _meeting(column: pa.ChunkedArray, condition: Any) -> Array:
+    return np.all([test.fill_null(False).to_numpy() for test in _tests(column, condition)], 0)
 
 
 def _tests(column: pa.ChunkedArray, condition: Any) -> list[pa.ChunkedArray]:

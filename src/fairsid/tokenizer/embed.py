@@ -14,8 +14,8 @@ from fairsid.data.cooccurrence import chosen_near
 from fairsid.data.dataset import Dataset, content_hash
 from fairsid.errors import InputError
 from fairsid.hardware import reproducible
-from fairsid.tokenizer.text import EmbedSettings, text_vectors
-from fairsid.tokenizer.vectors import FROM_LOG, ItemVectors
+from fairsid.tokenizer.text import DEFAULTS, EmbedSettings, text_vectors
+from fairsid.tokenizer.vectors import FROM_LOG, FROM_TEXT, ItemVectors
 
 COOCCURRENCE_DIMENSIONS = 64
 POWER_ITERATIONS = 8
@@ -50,7 +50,7 @@ def embed_items(
         space = f"{FROM_LOG}{content_hash(known.numpy())}"
         vectors = ItemVectors.of_some(np.arange(len(items)) < trained, known, space)
 
-    if vectors.space != settings.space and settings != EmbedSettings():
+    if not vectors.space.startswith(FROM_TEXT) and settings not in DEFAULTS:
         raise InputError("The embed settings have no effect, as no text is encoded. Reset them.")
 
     # An item with no description takes the mean of those it is chosen with.

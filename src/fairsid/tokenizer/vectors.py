@@ -14,6 +14,13 @@ from fairsid.tensor_files import load_tensors, save_tensors
 
 # A space's name starts with where its vectors come from.
 GIVEN, FROM_TEXT, FROM_LOG = "given:", "text:", "log:"
+REVISION = "@"  # The name of a space of text ends with this, and a digest of the encoder's weights.
+
+
+def same_space(first: str, second: str) -> bool:
+    """Stored spaces may name no revision. They are taken to have the other's."""
+    shorter, longer = sorted((first, second), key=len)
+    return shorter in (longer, longer.rpartition(REVISION)[0] or longer)
 
 
 @dataclass(frozen=True)

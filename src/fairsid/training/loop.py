@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fairsid.data.events import Events
 from fairsid.errors import FairsidError
-from fairsid.hardware import repeatable_attention, reseed
+from fairsid.hardware import mixed_precision, repeatable_attention, reseed
 from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel
 from fairsid.progress import track
@@ -145,13 +145,13 @@ class Step:
         for index in range(workers.index, len(shards), workers.count):
             shard, idle = shards[index], shards[index].start == shards[index].stop
             reseed(self.device, self.seed, number, index)
-            with workers.mixed_precision():
+            with mixed_precision(self.device):
                 # An idle worker still needs gradients, all zero, to add to the others'.
                 loss = self.objective(plan, slice(1) if idle else shard) * (not idle)
             losses.append(loss.detach())
             if self.penalty:
                 loss = loss + self.penalty() / len(shards)
-            workers.accelerator.backward(loss)
+            loss.backward()
         return torch.stack(losses).sum()
 
 

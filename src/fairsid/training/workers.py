@@ -1,13 +1,10 @@
 """The processes that train together, through accelerate. Usually there is one."""
 
 import os
-from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch import Tensor
-
-from fairsid.hardware import has_bf16
 
 
 def leads_its_machine() -> bool:
@@ -17,20 +14,20 @@ def leads_its_machine() -> bool:
 
 class Workers:
     def __init__(self, device: torch.device) -> None:
-        from accelerate import Accelerator
+        self.accelerator, self.count, self.index = None, 1, 0
+        # Its state is the whole process's, and a caller of `fit` may have set that up otherwise.
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            from accelerate import Accelerator
 
-        precision = "bf16" if has_bf16(device) else "no"
-        self.accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision=precision)
-        self.count: int = self.accelerator.num_processes
-        self.index: int = self.accelerator.process_index
-
-    def mixed_precision(self) -> AbstractContextManager[None]:
-        return self.accelerator.autocast()
+            self.accelerator = Accelerator(cpu=device.type == "cpu")
+            self.count, self.index = self.accelerator.num_processes, self.accelerator.process_index
 
     def total(self, value: Tensor) -> Tensor:
-        return self.accelerator.reduce(value, "sum")
+        return self.accelerator.reduce(value, "sum") if self.accelerator else value
 
     def as_first_has_it(self, value: Any) -> Any:
+        if not self.accelerator:
+            return value
         from accelerate.utils import broadcast_object_list
 
         return broadcast_object_list([value])[0]

@@ -3,10 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
+from fairsid.data.names import RECBOLE_TYPE, fold
 from fairsid.data.reading.columns import (
-    RECBOLE_TYPE,
     find_column,
-    fold,
     matching,
     named_column,
     need_column,
@@ -167,13 +166,21 @@ def _id_column(table: Table) -> str:
 
 
 def _descriptive(table: Table, columns: list[str]) -> list[str]:
-    if named := table.reading.settings.text_columns:
-        found = [named_column(table, "text_columns", name) for name in named if name != NO_COLUMN]
-        return [name for name in found if name in columns]
+    named, strict = table.reading.settings.text_columns, table.reading.strict
+    for name in (name for name in named if strict and name != NO_COLUMN):
+        named_column(table, "text_columns", name)
+    return descriptive_columns(columns, named)
+
+
+def descriptive_columns(columns: list[str], named: list[str]) -> list[str]:
+    """Those that may follow the title in an item's text, in order. named: `data.text_columns`."""
+    if named:
+        found = ([name] if name in columns else matching(columns, spelled(name)) for name in named)
+        return [column for its in found for column in its]
     other_ids = [name for name in columns if re.search(r"(\b|_)(?i:id)\b|[a-z]I[dD]$", name)]
     left_out = matching(columns, _NOT_DESCRIPTIVE) + other_ids
     # An encoder cuts long text short, so the long columns come last.
     return sorted(
         (name for name in columns if name not in left_out),
-        key=lambda name: bool(matching([name], _LONG_TEXT)),
+        key=lambda name: (bool(matching([name], _LONG_TEXT)), fold(name), name),
     )

@@ -14,6 +14,7 @@ MAX_NESTING = 100
 _ENTITY = re.compile(r"&(#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|\w{2,31});")
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff\ud800-\udfff]")
 _TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
+_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _LETTER = re.compile(r"[^\W\d_]")
 _MISSING = re.compile(r"(?i)na|n/a|nan|null|none|\\n|-|#[a-z/0]+[!?]?|[-+]?inf(inity)?")
 # A leading zero, or more digits than a float holds, marks a code and not an amount.
@@ -33,6 +34,17 @@ def clean(cell: str | None) -> str | None:
     for _ in range(2):  # Shops often escape twice.
         cell = _ENTITY.sub(lambda entity: html.unescape(entity[0]), cell)
     return unicodedata.normalize("NFC", " ".join(_CONTROL.sub("", cell).split())) or None
+
+
+def values_of(cell: str, separators: str) -> list[str]:
+    """Those of a JSON list, of a list as Python prints it, or of text with these separators."""
+    parts = re.split(f"[{separators}]", cell)
+    if cell.startswith("[") and cell.endswith("]"):
+        try:
+            parts = list(_leaves(json.loads(cell), MAX_NESTING))
+        except ValueError:
+            parts = [single or double for single, double in _QUOTED.findall(cell)] or parts
+    return list(filter(None, map(clean, parts)))
 
 
 def prose(cell: str | None) -> str:

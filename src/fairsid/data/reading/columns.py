@@ -1,9 +1,9 @@
 """Which column plays which role, by its usual names or by a setting."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
+from fairsid.data.names import fold
 from fairsid.data.reading.reading import quoted
 from fairsid.data.reading.roles import (
     CATALOGUE_ID,
@@ -23,7 +23,6 @@ from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 HEADER_ROWS = 30  # How far down a header is looked for.
-RECBOLE_TYPE = r":(token|float)(_seq)?$"
 _HEADER_ROLES = {
     "events": (USER, SESSION, ITEM, TIME),
     "impressions": (USER, SESSION, ITEM, TIME, POSITION),
@@ -31,16 +30,6 @@ _HEADER_ROLES = {
     "users": (USER,),
     "recommendations": (REQUEST, USER, ITEM),
 }
-
-
-def snake_case(name: str) -> str:
-    bare = re.sub(rf"{RECBOLE_TYPE}| \(\d+\)$", "", name.strip())
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", bare).casefold()).strip("_")
-
-
-def fold(name: str) -> str:
-    """Drop what spellings of one name differ by: case, punctuation, RecBole's :type."""
-    return snake_case(name).replace("_", "")
 
 
 def spelled(name: str) -> str:

@@ -1,8 +1,17 @@
 """The event log: which of its rows are events."""
 
-from fairsid.data.event_types import MAX_TYPES, strength, type_name
+from fairsid.data.event_types import (
+    DISLIKED,
+    MAX_TYPES,
+    NO_EVENT,
+    STRONG,
+    UNDONE,
+    VIEW,
+    strength,
+    type_name,
+)
 from fairsid.data.reading import roles
-from fairsid.data.reading.columns import find_column, need_column
+from fairsid.data.reading.columns import find_column, matching, need_column
 from fairsid.data.reading.descriptions import item_columns, usual_descriptions
 from fairsid.data.reading.log import Layout, load_log
 from fairsid.data.reading.reading import Reading, literal, literals, quoted
@@ -12,11 +21,8 @@ from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 _MINUS = r"^[-\x{2212}(] ?\d|\d-$"
-_NOT_INTEREST = (
-    "(item|order|purchase|product|cart|basket|wishlist)?"
-    "(return|refund|cancel|remov|delet|dislik|unlik|unfavou?rit|unsav|skip|hid|thumbsdown"
-    "|impression|shown)(e|s|ed|al|ped|den|l?ed|l?ation)?(item|order|product|cart|from.*)?"
-)
+_UNPAID = "(wc)?(order|payment)?(failed|cancell?ed|void(ed)?|declined|rejected|fraud|trash)"
+_PAID_BACK = "(wc)?(order|fully)?(refunded|returned|charge(d)?back)"
 
 
 def read_events(table: Table, describe_items: bool) -> tuple[bool, Table | None]:
@@ -25,11 +31,13 @@ def read_events(table: Table, describe_items: bool) -> tuple[bool, Table | None]
     layout = Layout(group=find_column(table, roles.ORDER))
     _choose_types(table, layout)
     _choose_ratings(table, layout)
+    _choose_statuses(table, layout)
     if quantity := find_column(table, roles.QUANTITY):
         layout.fields["quantity"] = table.text(quantity)
         # Whatever -1,200.5 or (1 200) amounts to, its sign is plain.
         negative = f"coalesce(number(quantity) <= 0, regexp_matches(quantity, '{_MINUS}'))"
         layout.rules.append(Rule("return or zero quantity", negative))
+        layout.seen.append(f"{negative} AND number(quantity) IS DISTINCT FROM 0")
     if click := find_column(table, roles.CLICK):
         layout.fields["click"] = table.text(click)
         unclicked = "click IS NOT NULL AND coalesce(flag(click), number(click)) <= 0"
@@ -59,6 +67,16 @@ def _strongest_first(reading: Reading, layout: Layout) -> str:
     return ", ".join([*order, "rowid"])
 
 
+def _judged(field: str, condition: str) -> str:
+    """A log has few types and statuses, so each is judged once."""
+    values = f"SELECT DISTINCT {field} FROM events WHERE {field} NOTNULL"
+    return f"{field} IN (FROM ({values}) WHERE {condition})"
+
+
+def _fits(field: str, *patterns: str) -> str:
+    return f"regexp_full_match(word({field}), {literal('|'.join(patterns))})"
+
+
 def _choose_types(table: Table, layout: Layout) -> None:
     wanted = table.reading.settings.event_types
     column = (need_column if wanted and table.reading.strict else find_column)(table, roles.TYPE)
@@ -66,15 +84,37 @@ def _choose_types(table: Table, layout: Layout) -> None:
         return
     layout.fields["type"] = table.text(column)
     if wanted:
-        words = ", ".join(f"word({literal(name)})" for name in wanted)
-        rule = Rule("other event type", f"type IS NULL OR word(type) NOT IN ({words})")
+        unwanted = f"word(type) NOT IN ({', '.join(f'word({literal(name)})' for name in wanted)})"
+        layout.rules.append(Rule("other event type", f"type ISNULL OR {_judged('type', unwanted)}"))
     else:
-        unwanted = f"regexp_full_match(word(type), {literal(_NOT_INTEREST)})"
-        rule = Rule("return, removal or the like", unwanted)
-    # A log has few types, so each is judged once.
-    judged = f"SELECT type FROM (SELECT DISTINCT type FROM events) WHERE {rule.condition}"
-    untyped = f"type IS NULL AND {bool(wanted)}"
-    layout.rules.append(Rule(rule.reason, f"{untyped} OR type IN ({judged})"))
+        unwanted = _fits("type", NO_EVENT)
+        layout.rules.append(Rule("return, removal or the like", _judged("type", unwanted)))
+    layout.seen.append(_judged("type", f"{unwanted} AND {_fits('type', UNDONE)}"))
+    layout.barred.append(_judged("type", f"{unwanted} AND {_fits('type', DISLIKED)}"))
+    strong = _fits("type", f".*({STRONG}).*")
+    layout.wanted.append(_judged("type", f"{strong} AND NOT {_fits('type', VIEW)}"))
+
+
+def _choose_statuses(table: Table, layout: Layout) -> None:
+    """An export may have one status for the payment and another for the delivery."""
+    reading, columns = table.reading, matching(table.columns, roles.STATUS.pattern)
+    if reading.settings.status_column:
+        columns = list(filter(None, [find_column(table, roles.STATUS)]))
+    for n, column in enumerate(columns):
+        layout.fields[field := f"status{n}"] = table.text(column)
+        reading.columns.setdefault("events", {})[f"status{n + 1 if n else ''}"] = column
+        undone, paid_back = (
+            _has_status(field, layout, *its) for its in ([_UNPAID, _PAID_BACK], [_PAID_BACK])
+        )
+        layout.rules.append(Rule("failed, cancelled or refunded", undone))
+        layout.seen.append(paid_back)
+
+
+def _has_status(field: str, layout: Layout, *patterns: str) -> str:
+    """An order's status may stand on its first row only."""
+    own = _judged(field, _fits(field, *patterns))
+    orders = f"SELECT group_id FROM events WHERE {own}"
+    return f"{own} OR {field} ISNULL AND group_id IN ({orders})" if layout.group else own
 
 
 def _note_types(reading: Reading) -> None:
@@ -117,3 +157,5 @@ def _choose_ratings(table: Table, layout: Layout) -> None:
         Rule("unreadable rating", "isfinite(number(rating)) IS NOT TRUE", "rating"),
         Rule("rating below the minimum", f"number(rating) < {least!r}"),
     ]
+    layout.barred.append(f"number(rating) < {least!r}")
+    layout.wanted.append("true")

@@ -9,6 +9,25 @@ MAX_ID_LENGTH = 1_000
 _PLACEHOLDERS = ["NULL", "null", "None", "NaN", "nan", "N/A", "n/a", "#N/A", "\\N"]
 _PLACEHOLDERS += ["undefined", "(not set)"]
 GUESTS = ["guest", "anonymous"]
+# These may be real ids, and mean no user only if they are far busier than nearly every other.
+_PERHAPS_GUESTS = [
+    "0",
+    "0.0",
+    "0,0",
+    "-1",
+    "-1.0",
+    "-1,0",
+    "-",
+    "?",
+    "na",
+    "n.a.",
+    "n/a",
+    "none",
+    "null",
+]
+_PERHAPS_GUESTS += ["nil", "unknown", "anon", "nobody", "visitor", "guest_user", "gast", "<na>"]
+_PERHAPS_GUESTS += ["00000000-0000-0000-0000-000000000000", *("0" * n for n in range(2, 13))]
+_GIANT_ROWS, _GIANT_FACTOR, _BUSY_QUANTILE = 10, 3, 0.999
 _LAST_LINE = r"(?i)```|(grand )?totals?:?|summe:?|gesamt:?"
 _FAULTS = {
     f"length(id) > {MAX_ID_LENGTH}": f"is over the limit of {MAX_ID_LENGTH:,} characters.\n"
@@ -24,6 +43,23 @@ _FAULTS = {
 def is_placeholder(column: str) -> str:
     """SQL for whether a cell holds what some exporter writes for no value."""
     return f"{column} IN {literals(_PLACEHOLDERS)}"
+
+
+def guest_ids(table: Table) -> list[str]:
+    """The user ids of this log that mean no user, in lower case."""
+    reading, perhaps = table.reading, f"lower(user_id) IN {literals(_PERHAPS_GUESTS)}"
+    sizes = f"SELECT user_id, count(*) AS n FROM {table.kind} WHERE NOT {is_placeholder('user_id')}"
+    if not (found := reading.rows(f"{sizes} AND {perhaps} GROUP BY 1 HAVING n >= {_GIANT_ROWS}")):
+        return GUESTS
+    others = f"{sizes} AND NOT {perhaps} AND lower(user_id) NOT IN {literals(GUESTS)} GROUP BY 1"
+    busy = reading.value(f"SELECT quantile_disc(n, {_BUSY_QUANTILE}) FROM ({others})")
+    giants = sorted(name for name, rows in found if busy and rows > _GIANT_FACTOR * busy)
+    if giants:
+        remedy = "data.guest_ids names others."
+        reading.note(
+            table.kind, f"So many rows have {quoted(giants)} that it means no user. {remedy}"
+        )
+    return [*GUESTS, *map(str.lower, giants)]
 
 
 def drop_non_data(table: Table, raw: str, id_columns: dict[str, str]) -> None:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from fairsid.data.names import snake_case
 from fairsid.data.reading import roles
 from fairsid.data.reading.columns import (
     find_column,
     matching,
     named_column,
     need_column,
-    snake_case,
 )
 from fairsid.data.reading.log import Layout, load_log
 from fairsid.data.reading.reading import quoted
@@ -69,6 +69,7 @@ def clicks_as_events(table: Table) -> None:
     )
     if not clicks:
         raise InputError(f"{table.name} has no clicks to serve as events. Give an event log too.")
+    reading.rows("CREATE TABLE rejections AS SELECT *, false AS barred FROM events LIMIT 0")
     reading.note("events", "With no event log, the clicks of the impressions are the events.")
     drop_duplicates(reading, "events", "user_id, item_id, time")
     tally(table, "events")

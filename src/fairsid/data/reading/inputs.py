@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fairsid.data.reading.catalogue import Catalogue, check_coverage, read_catalogue
 from fairsid.data.reading.events import read_events
+from fairsid.data.reading.fees import drop_fees
 from fairsid.data.reading.impressions import Impressions, clicks_as_events, read_impressions
 from fairsid.data.reading.overview import summarize
 from fairsid.data.reading.reading import Reading, start_reading
@@ -31,6 +32,7 @@ class Inputs:
     impressions: request_id, user_id, item_id, position (from 1), time, then an int8 column for
         each of summary.outcomes and a string column for each of summary.contexts. Sorted by time.
     listed_ids: the items of the catalogue file. The others are known only once a log names them.
+    rejections: user_id, item_id and barred, for what users returned, disliked or rated too low.
     """
 
     events: "pa.Table"
@@ -38,6 +40,7 @@ class Inputs:
     impressions: "pa.Table | None"
     summary: ReadingSummary
     listed_ids: "pa.ChunkedArray"
+    rejections: "pa.Table"
     users: Segments = field(default_factory=Segments)
 
 
@@ -48,7 +51,12 @@ def read_inputs(
     settings: DataSettings,
     users: "Source | None" = None,
 ) -> Inputs:
-    from fairsid.data.reading.tables import events_table, impressions_table, items_table
+    from fairsid.data.reading.tables import (
+        events_table,
+        impressions_table,
+        items_table,
+        rejections_table,
+    )
 
     with start_reading(settings) as reading:
         summary, catalogue, shown, segments = _read(reading, events, items, impressions, users)
@@ -60,6 +68,7 @@ def read_inputs(
             reading.db.sql(f"FROM items WHERE {items is not None}")
             .select("item_id")
             .to_arrow_table()[0],
+            rejections_table(reading),
             segments,
         )
 
@@ -76,14 +85,17 @@ def summarize_inputs(
         return _read(reading, events, items, impressions, users)[0]
 
 
-def read_histories(source: "Source", settings: DataSettings) -> tuple["pa.Table", bool]:
-    """A further file's events, and whether it has times. It uses the settings that fit it."""
-    from fairsid.data.reading.tables import events_table
+def read_histories(source: "Source", settings: DataSettings) -> tuple["pa.Table", "pa.Table", bool]:
+    """A further file's events and rejections, and whether it has times.
+
+    It uses the settings that fit it.
+    """
+    from fairsid.data.reading.tables import events_table, rejections_table
 
     with start_reading(settings) as reading:
         reading.strict = False
         has_times, _ = read_events(open_table(reading, "events", source), describe_items=False)
-        return events_table(reading), has_times
+        return events_table(reading), rejections_table(reading), has_times
 
 
 def read_items(source: "Source", id_column: str | None, settings: DataSettings) -> "pa.Table":
@@ -131,6 +143,7 @@ def _read(
     else:
         catalogue = read_catalogue(listing)
         check_coverage(listing)
+    drop_fees(reading, catalogue, ["events", *["impressions"] * (shown is not None)])
     segments = Segments() if users is None else read_users(open_table(reading, "users", users))
     refuse_unused_settings(reading)
     return summarize(reading, has_times, catalogue, shown, segments), catalogue, shown, segments

@@ -1,16 +1,19 @@
 """What the event log and the impression log share: ids, times, and the rows that do not count."""
 
+import time
 from dataclasses import dataclass, field
 
 from fairsid.data.reading.columns import find_column, need_column
 from fairsid.data.reading.dates import other_times
-from fairsid.data.reading.ids import GUESTS, drop_non_data, exact_id, is_placeholder
+from fairsid.data.reading.ids import drop_non_data, exact_id, guest_ids, is_placeholder
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.roles import ITEM, SESSION, USER
 from fairsid.data.reading.rules import Rule, apply_rules
 from fairsid.data.reading.table import Table
 from fairsid.data.reading.times import time_selections, time_text
 from fairsid.errors import InputError
+
+ZONE_SLACK = 86_400_000  # A local time that is read as UTC can lie some hours ahead.
 
 
 @dataclass
@@ -20,6 +23,10 @@ class Layout:
     group: str | None  # The column whose rows share a time: the order, or the request.
     fields: dict[str, str] = field(default_factory=dict)  # Further SQL to load, by name.
     rules: list[Rule] = field(default_factory=list)
+    # Of the rows that the rules drop, those whose item the user has seen, or does not want.
+    seen: list[str] = field(default_factory=list)
+    barred: list[str] = field(default_factory=list)
+    wanted: list[str] = field(default_factory=list)  # The events that take a bar back.
 
 
 def load_log(table: Table, layout: Layout) -> bool:
@@ -49,13 +56,31 @@ def load_log(table: Table, layout: Layout) -> bool:
         Rule("no item", "item_id IS NULL", "item_id"),
         Rule("no time", "time IS NULL AND written IS NULL", "written"),
         Rule("unreadable time", "time IS NULL", "written"),
+        Rule("time in the future", f"time > {round(1000 * time.time()) + ZONE_SLACK}"),
     ]
+    if log == "events":
+        _keep_rejections(table, layout)
     apply_rules(table, rules)
+    if layout.wanted and reading.value("SELECT bool_or(barred) FROM rejections"):
+        reading.rows(
+            "DELETE FROM rejections AS its WHERE barred AND EXISTS (FROM events "
+            "WHERE user_id = its.user_id AND item_id = its.item_id AND time > its.time "
+            f"AND ({' OR '.join(layout.wanted)}))"
+        )
     if layout.group:
         _share_times(table)
     if written is None:
         _rewrite(table, {"time": "dense_rank() OVER (ORDER BY time) - 1"})
     return written is not None
+
+
+def _keep_rejections(table: Table, layout: Layout) -> None:
+    barred = " OR ".join(["false", *(f"({its})" for its in layout.barred)])
+    either = " OR ".join([barred, *(f"({its})" for its in layout.seen)])
+    table.reading.rows(
+        f"CREATE TABLE rejections AS SELECT user_id, item_id, time, ({barred}) IS TRUE AS barred "
+        f"FROM events WHERE ({either}) AND user_id NOTNULL AND item_id NOTNULL"
+    )
 
 
 def _final_ids(table: Table, names: dict[str, str | None]) -> dict[str, str]:
@@ -64,7 +89,7 @@ def _final_ids(table: Table, names: dict[str, str | None]) -> dict[str, str]:
         if name:
             empty = is_placeholder(role)
             if role == "user_id" and not settings.guest_ids:
-                empty += f" OR lower(user_id) IN {literals(GUESTS)}"
+                empty += f" OR lower(user_id) IN {literals(guest_ids(table))}"
             reading.rows(f"UPDATE {table.kind} SET {role} = NULL WHERE {empty}")
     ids = {role: exact_id(table, table.kind, role, name) for role, name in names.items() if name}
     user = ids["user_id"]

@@ -46,6 +46,7 @@ def summarize(
         columns=reading.columns,
         unused=_unused(reading, catalogue),
         dropped=reading.dropped,
+        open_ended=sorted(reading.open_ended),
         notes=reading.notes,
     )
 

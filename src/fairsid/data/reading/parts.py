@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from fairsid.data.reading.columns import fold
+from fairsid.data.names import fold
 from fairsid.data.reading.ids import without_point_zero
 from fairsid.data.reading.reading import Reading, literal, quoted
 from fairsid.data.reading.table import Table

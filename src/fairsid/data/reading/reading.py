@@ -44,6 +44,7 @@ class Reading:
     event_types: dict[str, int] = field(default_factory=dict)
     tables: dict[str, list[str]] = field(default_factory=dict)  # The columns of each.
     robots: list[str] = field(default_factory=list)
+    open_ended: set[str] = field(default_factory=set)  # Tables whose last line has no line end.
     notes: list[str] = field(default_factory=list)
     time_format_users: set[str] = field(default_factory=set)  # The logs that it fits.
 

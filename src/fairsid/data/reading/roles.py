@@ -67,6 +67,9 @@ TYPE = _role(
     "type",
 )
 RATING = _role("rating", "rating", "overall|stars?|(star|user|book|review)rating", "score")
+STATUS = _role(
+    "status", "status", "(order|financial|payment|fulfill?ment|transaction)?status|orderstate"
+)
 QUANTITY = _role("quantity", "quantity", "qty|units")
 REQUEST = _role(
     "request_id", "request", f"(request|req|list|slate|query|search|ranking){_ID}?", "impressionid"

@@ -1,5 +1,6 @@
 """Dropping the rows of a log that do not count, and stopping when too many are unreadable."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from fairsid.data.reading.reading import literals, quoted
@@ -36,7 +37,10 @@ def apply_rules(table: Table, rules: list[Rule]) -> None:
             worst = max(broken, key=counts.__getitem__)
             example = _example(table, rules[worst], f"{verdict} = {worst}")
         raise InputError(f"{example}\n{complaint}")
-    dropped = {rules[n].reason: count for n, count in counts.items()} | unreadable
+    dropped: Counter[str] = Counter()
+    for n, count in counts.items():
+        dropped[rules[n].reason] += count
+    dropped["malformed row"] = table.malformed
     if not readable:
         reasons = ", ".join(f"{reason}: {n:,}" for reason, n in dropped.items() if n)
         raise InputError(

@@ -45,6 +45,7 @@ class DataSettings(Settings):
     session_column: Text = _column("session ids")
     order_column: Text = _column("order or invoice numbers")
     type_column: Text = _column("event types")
+    status_column: Text = _column("orders' statuses")
     rating_column: Text = _column("ratings")
     quantity_column: Text = _column("quantities")
     request_column: Text = _column("request ids in the impressions")
@@ -78,9 +79,10 @@ class DataSettings(Settings):
         [], description="Event types that count; empty for all but returns, removals and the like."
     )
     min_rating: float | None = Field(None, description="Lowest rating that counts as an event.")
-    ignore_items: Texts = Field([], description="Ids of items to leave out, such as postage.")
+    ignore_items: Texts = Field([], description="Ids of items to leave out, besides plain fees.")
+    keep_items: Texts = Field([], description="Ids of items that only look like fees or postage.")
     guest_ids: Texts = Field(
-        [], description="User ids that mean no user. Empty: guest and anonymous."
+        [], description="User ids that mean no user. Empty: guest, and giants such as 0."
     )
     guests_as_sessions: bool = Field(
         False, description="Keep rows with no user, each session or order as a user of its own."

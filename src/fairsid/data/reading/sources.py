@@ -54,6 +54,10 @@ def _open(reading: Reading, kind: str, source: Source) -> Table:
         text = survey(workbook_as_csv(reading, kind, path.name, plain))
     else:
         text = as_utf8(reading, kind, path.name, plain)
+    with text.path.open("rb") as file:
+        file.seek(max(0, text.path.stat().st_size - 1))
+        if file.read() != b"\n":
+            reading.open_ended.add(kind)
     opener = open_json if looks_like_json(text.path) else open_delimited
     return opener(reading, kind, path.name, text)
 

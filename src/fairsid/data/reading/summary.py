@@ -38,4 +38,5 @@ class ReadingSummary(BaseModel):
     columns: dict[str, dict[str, str]] = {}  # Table, then role, then the user's column.
     unused: dict[str, list[str]] = {}  # By table, the columns that no model learns from.
     dropped: dict[str, int] = {}  # Reasons outside the event log start with their table's name.
+    open_ended: list[str] = []  # Tables with a file whose last line has no line end.
     notes: list[str] = []

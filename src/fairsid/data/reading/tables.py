@@ -6,10 +6,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairsid.data.event_types import type_name
-from fairsid.data.reading.catalogue import Catalogue, served_name
-from fairsid.data.reading.cells import clean, prose, typed
+from fairsid.data.names import AS_LIST
+from fairsid.data.reading.catalogue import Catalogue, descriptive_columns, served_name
+from fairsid.data.reading.cells import clean, prose, typed, values_of
+from fairsid.data.reading.columns import matching
 from fairsid.data.reading.impressions import Impressions
 from fairsid.data.reading.reading import Reading
+from fairsid.data.reading.settings import DataSettings
+
+# In other columns, a comma is part of the value.
+_LISTS = ".*(genres?|tags?|categories|keywords|labels|topics|collections|colou?rs|sizes)"
+_MAX_LIST_LENGTH = 500  # Characters, on average. Longer cells are paragraphs.
 
 
 def events_table(reading: Reading) -> pa.Table:
@@ -49,25 +56,52 @@ def items_table(reading: Reading, catalogue: Catalogue, has_impressions: bool) -
     rows = reading.db.sql(
         f"FROM items FULL JOIN ({logged}) USING (item_id) ORDER BY item_id"
     ).to_arrow_table()
-    ids = rows["item_id"].to_pylist()
     cells = {name: _cleaned(rows[catalogue.sql(name)]) for name in catalogue.columns}
-    titles = cells.pop(catalogue.title) if catalogue.title else [None] * len(ids)
-    values = {name: typed(column) for name, column in cells.items()}
-    described = [cells[c] for c in catalogue.descriptive if c in cells and values[c] is None]
-    texts = [_text(*row) for row in zip(ids, titles, *described, strict=True)]
-    columns = {
-        "item_id": rows["item_id"],
-        "title": pa.array(titles, pa.string()),
-        "text": pa.array(texts, pa.string()),
-    }
+    titles = cells.pop(catalogue.title) if catalogue.title else [None] * len(rows)
+    columns = {"item_id": rows["item_id"], "title": pa.array(titles, pa.string())}
     if catalogue.vector_size:
         columns["vector"] = rows["vector"].cast(pa.list_(pa.float32(), catalogue.vector_size))
     for name, column in cells.items():
-        own_name = served_name(name)
+        own_name, values = served_name(name), typed(column)
         while own_name in columns:
             own_name += "_"
-        columns[own_name] = pa.array(values[name] or column, None if values[name] else pa.string())
-    return pa.table(columns)
+        columns[own_name] = pa.array(values or column, None if values else pa.string())
+        if lists := _lists(name, rows[catalogue.sql(name)], bool(values)):
+            columns[own_name + AS_LIST] = lists
+    table = pa.table(columns)
+    return table.add_column(2, "text", item_texts(table, reading.settings))
+
+
+def item_texts(items: pa.Table, settings: DataSettings) -> pa.Array:
+    """What an encoder reads of each item."""
+    names = "item_id", "title", *text_columns(items, settings)
+    rows = zip(*(items[name].to_pylist() for name in names), strict=True)
+    return pa.array([_text(*row) for row in rows], pa.string())
+
+
+def text_columns(items: pa.Table, settings: DataSettings) -> list[str]:
+    names = [its.name for its in items.schema if its.type == pa.string()]
+    others = [name for name in names if name not in ("item_id", "title", "text")]
+    return descriptive_columns(others, settings.text_columns)
+
+
+def rejections_table(reading: Reading) -> pa.Table:
+    return reading.db.sql(
+        "SELECT user_id, item_id, bool_or(barred) AS barred FROM rejections "
+        "GROUP BY ALL ORDER BY ALL"
+    ).to_arrow_table()
+
+
+def _lists(name: str, column: pa.ChunkedArray, is_typed: bool) -> pa.Array | None:
+    """Each cell's values, if the column holds lists."""
+    separators = "|,;" if matching([name], _LISTS) and not is_typed else "|"
+    if not pc.any(pc.match_substring_regex(column, rf"(?s)[{separators}]|^\[.+\]$")).as_py():
+        return None
+    if pc.mean(pc.utf8_length(column)).as_py() > _MAX_LIST_LENGTH:
+        return None
+    distinct = pc.unique(column).drop_null()
+    lists = [values_of(cell, separators) for cell in distinct.to_pylist()]
+    return pa.array(lists, pa.list_(pa.string())).take(pc.index_in(column, distinct))
 
 
 def _in_time_order(reading: Reading, log: str, columns: list[str]) -> pa.Table:

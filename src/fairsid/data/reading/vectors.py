@@ -2,7 +2,8 @@
 
 import re
 
-from fairsid.data.reading.columns import find_column, fold, matching
+from fairsid.data.names import fold
+from fairsid.data.reading.columns import find_column, matching
 from fairsid.data.reading.roles import VECTOR
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
