@@ -119,7 +119,7 @@ def test_the_refit_is_served_but_never_judged_or_inherited(grown):
     assert judged.rival_ndcg + judged.difference == pytest.approx(served.audit["model"]["ndcg"])
 
 
-def test_the_refit_s_probabilities_are_at_the_level_that_the_audit_observed(grown):
+def test_the_refit_s_probabilities_are_at_the_level_that_the_newest_window_showed(grown):
     served = Recommender.load(grown)
     audited = release.as_audited(Workspace.open(grown), 2, served.snapshot)
     queries = served.snapshot.queries(served.snapshot.newest_time)

@@ -13,7 +13,6 @@ from fairsid.calibration.examples import Examples, held_out_logits, of_shown, sh
 from fairsid.data.events import Part
 from fairsid.data.sample import POSITION_DECAY, PURCHASE_RATE, generate_shop
 from fairsid.ranking.lists import rank
-from fairsid.training.calibrate import one_window_on
 from fairsid.training.outcomes import fit_appeal, two_heads
 
 USER, WIDE = "U0007", {"method": "users", "share": 0.3}
@@ -105,23 +104,6 @@ def test_an_impression_is_scored_without_its_own_clicks_or_later_ones(with_click
     without = of_shown(scorer, replace(log, events=log.events[~future]), examples, scorer.logits)
     assert future.any()
     torch.testing.assert_close(without[row], features[row], atol=1e-3, rtol=1e-3)
-
-
-def test_the_served_odds_are_corrected_by_what_the_audit_found(recommender):
-    audit, calibrator = (
-        Audit.model_validate(recommender.bundle.audit),
-        recommender.bundle.calibrator,
-    )
-    audit.calibration[0].positives, audit.calibration[0].methods[OURS].observed_over_expected = (
-        100,
-        0.64,
-    )
-    logits, ones = np.linspace(-6, 0, 5, dtype="f")[:, None], np.ones(5, int)
-    before, after = (
-        its.in_situation(logits, ones, ones, ())
-        for its in (calibrator, one_window_on(calibrator, audit))
-    )
-    assert after / (1 - after) == pytest.approx(0.8 * before / (1 - before))
 
 
 def test_the_two_heads_tell_appeal_from_position():

@@ -1,11 +1,10 @@
 """Turn a frozen model's logits into probabilities, with an Isotonic Layer for each outcome."""
 
 from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -52,13 +51,6 @@ class Calibrator:
             for column, observed in zip(centred.T, labels.values(), strict=True)
         )
         return cls(list(labels), contexts, layers, shifts)
-
-    def with_odds_times(self, factors: list[float]) -> Self:
-        """factors: by outcome."""
-        layers: Any = deepcopy(self.layers)
-        for layer, factor in zip(layers, factors, strict=True):
-            layer.bias.data += np.log(factor)
-        return replace(self, layers=layers)
 
     def probabilities(self, logits: Array, columns: Columns) -> Array:
         """[rows, outcomes], each row in its own context."""

@@ -5,7 +5,6 @@ import logging
 from pydantic import Field
 
 from fairsid.audit.metrics import K, ndcg
-from fairsid.audit.results import OURS, Audit
 from fairsid.calibration.calibrator import Calibrator
 from fairsid.calibration.examples import MAX_REQUESTS, NEXT_BASKET, Evidence, held_out_logits, shown
 from fairsid.calibration.fitting import shortage
@@ -21,7 +20,6 @@ from fairsid.training.debias import DebiasSettings, make_fair
 from fairsid.training.outcomes import ObserverFactory, two_heads
 
 DEPTH = 30  # With no impressions, the length of the lists that the layer is fitted on.
-TRUSTED_HITS = 100  # With so many, half of a correction is made.
 
 logger = logging.getLogger(__name__)
 
@@ -60,18 +58,6 @@ def calibrate(
         logger.warning("Treat the probabilities as guesses: in validation lists, %s.", problem)
     calibrator = Calibrator.fit(logits, examples.contexts, labels, settings.shrinkage)
     return calibrator, Evidence.of(examples, logits, outcomes)
-
-
-def one_window_on(calibrator: Calibrator, audit: Audit) -> Calibrator:
-    """Corrected by how far off the same recipe was in the window after its own.
-
-    A ranker is surer of the window that it learnt from than it should be of the next.
-    """
-    ratios = (
-        (its.methods[OURS].observed_over_expected, its.positives) for its in audit.calibration
-    )
-    factors = [max(ratio, 0.1) ** (hits / (hits + TRUSTED_HITS)) for ratio, hits in ratios]
-    return calibrator.with_odds_times(factors)
 
 
 def learnable_outcomes(dataset: Dataset) -> list[str]:

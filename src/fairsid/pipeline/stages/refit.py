@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from fairsid.audit.results import Audit
 from fairsid.data.events import ALWAYS
 from fairsid.model.network import GenerativeModel
 from fairsid.pipeline.stages.rank import walk_on
@@ -13,7 +12,7 @@ from fairsid.ranking.scorer import Scorer
 from fairsid.serving.bundle import AUDITED, Bundle, Weights
 from fairsid.serving.store import copy_of
 from fairsid.tokenizer.vectors import ItemVectors
-from fairsid.training.calibrate import calibrate, can_calibrate, one_window_on
+from fairsid.training.calibrate import calibrate, can_calibrate
 from fairsid.training.outcomes import with_outcomes
 
 
@@ -46,8 +45,6 @@ def run(workspace: Workspace, output: Path) -> None:
             ranker, appeal = with_outcomes(scorer, later, outcomes, heads)
         scorer = Scorer.on(later, model, ranker, policy, appeal)
         calibrator = calibrate(scorer, later, outcomes, settings.calibrate)[0]
-        if by_time:
-            calibrator = one_window_on(calibrator, Audit.model_validate(bundle.audit))
         weights = Weights(model, ranker, calibrator, appeal)
 
     workspace.bundle.mkdir()
