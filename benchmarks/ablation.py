@@ -13,16 +13,16 @@ from protocols import PROTOCOLS, as_audited, files, parser, print_means, run_unt
 
 from fairsid.audit.evaluate import list_quality, token_use
 from fairsid.audit.metrics import K, group_unfairness
-from fairsid.data.activity import popularity_groups
+from fairsid.data.counts.activity import popularity_groups
 from fairsid.data.events import Part
 from fairsid.model.network import GenerativeModel
-from fairsid.pipeline.workspace import Workspace
 from fairsid.ranking.lists import Ranked
 from fairsid.ranking.policy import Policy
 from fairsid.ranking.ranker import Ranker, RankerShape
 from fairsid.ranking.replay import Replay
 from fairsid.ranking.scorer import Scorer
 from fairsid.training.debias import pick_strength
+from fairsid.workspace.workspace import Workspace
 
 PLAIN, OFF = {"tokenize.method": "rq_vae"}, {"debias.strength": 0}
 NO_SPLIT = {"rebalance.share": 0}

@@ -26,13 +26,13 @@ from servers import server
 from timing import seconds
 
 from fairsid import Recommender
-from fairsid.serving.messages import MAX_REQUESTS
+from fairsid.recommend.messages import MAX_REQUESTS
 
 SETTINGS = {"train.max_epochs": 1, "finetune.max_epochs": 1}
 NEW_SHARE, SEED = 0.03, 7
 FIT = f"import fairsid; fairsid.fit('../events-1.parquet', '../items.parquet', None, {SETTINGS})"
 FLOW = (
-    "import sys, pathlib; from fairsid.pipeline.prefect import run_flow; "
+    "import sys, pathlib; from fairsid.flow.prefect import run_flow; "
     "run_flow(pathlib.Path.cwd(), sys.argv[1])"
 )
 CLI, PYTHON, DVC, FLOWS, HTTP = "CLI", "Python", "dvc repro", "flow", "HTTP"

@@ -25,10 +25,10 @@ import pandas as pd
 import psutil
 from servers import server
 
-from fairsid.pipeline import items
-from fairsid.pipeline.workspace import Workspace
+from fairsid.operations import items
 from fairsid.registry.registry import open_registry
-from fairsid.serving.snapshot import Snapshot
+from fairsid.store.snapshot import Snapshot
+from fairsid.workspace.workspace import Workspace
 
 CLIENTS, ROUNDS = 16, 3
 

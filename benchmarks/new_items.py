@@ -11,7 +11,7 @@ from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.metrics import K, ndcg, recall
 from fairsid.data.events import Part
 from fairsid.ranking.lists import rank
-from fairsid.ranking.restrictions import Restrictions, Shelf
+from fairsid.ranking.restrictions import ItemMask, Restrictions
 
 SHARE = 0.05
 
@@ -37,8 +37,8 @@ def main() -> None:
         is_new = np.isin(dataset.items["item_id"].to_numpy(), new)
         wants_new = is_new[test.targets.pairs()[1]]
         lists = {
-            name: rank(scorer, queries, K, Restrictions.of_seen(test.histories, True, shelf)).items
-            for name, shelf in {"fairsid": None, "new items barred": Shelf(~is_new)}.items()
+            name: rank(scorer, queries, K, Restrictions.of_seen(test.histories, True, mask)).items
+            for name, mask in {"fairsid": None, "new items barred": ItemMask(~is_new)}.items()
         }
         rivals = baseline_lists(dataset, scorer.state.vectors.cpu(), test, True)
         lists["text neighbours"] = rivals["text neighbours"]

@@ -17,12 +17,12 @@ from fairsid.audit.results import Audit
 from fairsid.calibration.contexts import POSITION
 from fairsid.calibration.examples import Examples, of_shown, shown
 from fairsid.data.events import Part
-from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Array
 from fairsid.ranking.scorer import Scorer
 from fairsid.training.calibrate import CalibrateSettings
 from fairsid.training.outcomes import fit_appeal, two_heads, with_outcomes
 from fairsid.training.ranker import to_go_on_from
+from fairsid.workspace.workspace import Workspace
 
 DECAY, NOISE = 0.8, 0.5
 SPLIT = {"split.method": "users", "split.share": 0.2}

@@ -12,13 +12,14 @@ import pandas as pd
 from fairsid.data.checks import write_default_suites
 from fairsid.data.reading.inputs import Source, read_inputs
 from fairsid.overrides import apply_overrides
-from fairsid.pipeline.settings import PipelineSettings
-from fairsid.pipeline.stages import STAGES, run_stage
-from fairsid.pipeline.stages.validate import validate
-from fairsid.pipeline.workspace import Workspace
 from fairsid.progress import show_log
-from fairsid.serving.bundle import Bundle
-from fairsid.serving.recommender import Recommender
+from fairsid.recommend.recommender import Recommender
+from fairsid.stages import run_stage
+from fairsid.stages.validate import validate
+from fairsid.store.bundle import Bundle
+from fairsid.workspace.settings import PipelineSettings
+from fairsid.workspace.template import STAGES
+from fairsid.workspace.workspace import Workspace
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
     "literature": {"split.method": "leave_last_out", "recommend.exclude_seen": True},

@@ -24,17 +24,18 @@ from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import Inputs, read_inputs
 from fairsid.hardware import CPU
 from fairsid.id_index import rows_in
-from fairsid.pipeline.parent import pin_parent
-from fairsid.pipeline.settings import PipelineSettings
-from fairsid.pipeline.stages import STAGES, run_stage
-from fairsid.pipeline.stages.validate import validate
-from fairsid.pipeline.workspace import Workspace
 from fairsid.ranking.replay import replay
-from fairsid.serving.bundle import Bundle
-from fairsid.serving.recommender import Recommender
-from fairsid.serving.snapshot import Snapshot
-from fairsid.serving.store import copy_of
+from fairsid.recommend.recommender import Recommender
+from fairsid.stages import run_stage
+from fairsid.stages.validate import validate
+from fairsid.store.bundle import Bundle
+from fairsid.store.snapshot import Snapshot
+from fairsid.store.store import copy_of
 from fairsid.tokenizer.embed import embed_items
+from fairsid.workspace.parent import pin_parent
+from fairsid.workspace.settings import PipelineSettings
+from fairsid.workspace.template import STAGES
+from fairsid.workspace.workspace import Workspace
 
 SETTINGS = PipelineSettings()
 

@@ -23,11 +23,14 @@ ONE_EPOCH = ("train.max_epochs", "finetune.max_epochs", "retrain.last_pass_epoch
 # peak memory starts from its parent's.
 RELEASE = """
 import sys
-from fairsid.pipeline import release, run, snapshots
+from fairsid.release import promotion
+from fairsid.flow import run
+from fairsid.release import snapshots
 with run.running(sys.argv[1]) as workspace:
-    verdict = release.gate(workspace, version := release.register(workspace))
+    run.take_in(workspace)
+    verdict = promotion.gate(workspace, version := promotion.register(workspace))
     snapshots.refresh_snapshot(workspace)
-    print(release.promote(workspace, version, verdict).summary, *verdict.reasons, sep="\\n")
+    print(promotion.promote(workspace, version, verdict).summary, *verdict.reasons, sep="\\n")
 """
 
 

@@ -23,13 +23,13 @@ from timing import seconds
 from fairsid.audit.metrics import K, ndcg
 from fairsid.data.events import Part
 from fairsid.model.network import GenerativeModel
-from fairsid.pipeline.workspace import Workspace
 from fairsid.ragged import Ragged
 from fairsid.ranking.lists import rank
 from fairsid.tokenizer.tokenizer import CodedItems
-from fairsid.training.loop import fit
-from fairsid.training.stages import TrainedPart
-from fairsid.training.stopping import Stopping
+from fairsid.training.generator.loop import fit
+from fairsid.training.generator.stopping import Stopping
+from fairsid.training.generator.two_stages import TrainedPart
+from fairsid.workspace.workspace import Workspace
 
 EPOCHS = 10
 

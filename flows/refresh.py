@@ -2,15 +2,18 @@
 
 from prefect import flow
 
-from fairsid.pipeline.dvc import reproduce
-from fairsid.pipeline.run import running
-from fairsid.pipeline.snapshots import publish, refresh_snapshot
-from fairsid.pipeline.tasks import on_failure, step
+from fairsid.flow.dvc import reproduce
+from fairsid.flow.run import running, take_in
+from fairsid.flow.tasks import on_failure, step
+from fairsid.release.snapshots import publish, refresh_snapshot
+from fairsid.workspace.parent import pin_parent
 
 
 @flow(name="fairsid-refresh", on_failure=[on_failure], on_crashed=[on_failure])
 def refresh(folder: str, accept_input: bool = False) -> None:
-    with running(folder, accept_input=accept_input) as workspace:
+    with running(folder) as workspace:
+        data = step(take_in)(workspace, accept_input)
+        step(pin_parent)(workspace, data)
         for stage in ("validate", "embed"):
             step(reproduce, stage)(workspace, stage)
         step(refresh_snapshot)(workspace)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from prefect import flow
 
-from fairsid.pipeline.batch import score_all_users
-from fairsid.pipeline.tasks import on_failure, step
+from fairsid.flow.tasks import on_failure, step
+from fairsid.operations.batch import score_all_users
 
 
 @flow(name="fairsid-scoring", on_failure=[on_failure], on_crashed=[on_failure])

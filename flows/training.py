@@ -2,19 +2,21 @@
 
 from prefect import flow
 
-from fairsid.pipeline import release
-from fairsid.pipeline.dvc import reproduce
-from fairsid.pipeline.package import package
-from fairsid.pipeline.run import running
-from fairsid.pipeline.snapshots import publish, refresh_snapshot
-from fairsid.pipeline.stages import STAGES
-from fairsid.pipeline.tasks import on_failure, publish_summary, step
+from fairsid.flow.dvc import reproduce, stages_of
+from fairsid.flow.run import running, take_in
+from fairsid.flow.tasks import on_failure, publish_summary, step
+from fairsid.release import promotion as release
+from fairsid.release.package import package
+from fairsid.release.snapshots import publish, refresh_snapshot
+from fairsid.workspace.parent import pin_parent
 
 
 @flow(name="fairsid-training", on_failure=[on_failure], on_crashed=[on_failure])
 def training(folder: str, cold: bool = False, accept_input: bool = False) -> release.Outcome:
-    with running(folder, cold=cold, accept_input=accept_input) as workspace:
-        for stage in STAGES:
+    with running(folder) as workspace:
+        data = step(take_in)(workspace, accept_input)
+        step(pin_parent)(workspace, data, cold)
+        for stage in stages_of(workspace):
             step(reproduce, stage)(workspace, stage)
         version = step(release.register)(workspace)
         verdict = step(release.gate)(workspace, version)

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from fairsid.pipeline.settings import PipelineSettings
+from fairsid.workspace.settings import PipelineSettings
 
 PARAMS_HEADING = "# Every setting of fairsid. Edit it here, or with `fairsid run --set KEY=VALUE`."
 PAGE_HEADING = """\

@@ -1,9 +1,11 @@
+import runpy
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
 from functools import cache
+from types import FunctionType
 
 import httpx
 import numpy as np
@@ -21,7 +23,10 @@ from fairsid.data.reading.settings import DataSettings
 from fairsid.data.sample import generate_shop
 from fairsid.data.split import SplitSettings
 from fairsid.model.network import GenerativeModel, ModelSettings
+from fairsid.stages import run_stage
 from fairsid.tokenizer.tokenizer import CodedItems
+from fairsid.workspace.params import overriding
+from fairsid.workspace.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -177,3 +182,22 @@ def command():
         return done
 
     return command
+
+
+@pytest.fixture(scope="session")
+def flow():
+    """Run a workspace's own flow in this process, with no Prefect or DVC around its steps."""
+
+    def reproduce(workspace, stage):
+        run_stage(Workspace.open(workspace.root), stage)
+
+    def flow(folder, name, overrides=None, **parameters):
+        steps = runpy.run_path(str(folder / "flows" / f"{name}.py"))[name].fn
+        skipped = dict.fromkeys(["publish_summary", "package"], lambda *_: None)
+        changes = {"step": lambda work, *_: work, "reproduce": reproduce, **skipped}
+        with overriding(folder, overrides or {}):
+            return FunctionType(
+                steps.__code__, steps.__globals__ | changes, argdefs=steps.__defaults__
+            )(str(folder), **parameters)
+
+    return flow

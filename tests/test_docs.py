@@ -8,7 +8,7 @@ import pytest
 from typer.main import get_command
 
 from fairsid.cli.app import app
-from fairsid.pipeline.settings import PipelineSettings, flatten
+from fairsid.workspace.settings import PipelineSettings, flatten
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

@@ -24,7 +24,7 @@ from fairsid import Recommender
 from fairsid.progress import show_log
 from fairsid.ranking.features import DEFAULT_GROUPS
 from fairsid.ranking.sources import FILLERS
-from fairsid.serving.messages import Request
+from fairsid.recommend.messages import Request
 
 TREES = "boosted trees"
 

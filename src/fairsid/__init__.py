@@ -20,8 +20,8 @@ for _name, _value in {
 _PUBLIC = {
     "InputError": "fairsid.errors",
     "IsotonicLayer": "fairsid.calibration.isotonic",
-    "Recommender": "fairsid.serving.recommender",
-    "fit": "fairsid.pipeline.fit",
+    "Recommender": "fairsid.recommend.recommender",
+    "fit": "fairsid.flow.fit",
 }
 __all__ = list(_PUBLIC)
 

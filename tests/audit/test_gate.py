@@ -10,7 +10,7 @@ from fairsid.audit.probabilities import check_probabilities
 from fairsid.calibration.examples import Evidence, held_out_logits
 from fairsid.data.events import Part
 from fairsid.ranking.replay import replay
-from fairsid.serving.recommender import Recommender
+from fairsid.recommend.recommender import Recommender
 
 
 def verdict_for(gain, users):

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as oracle
 
 from fairsid.audit import metrics
-from fairsid.data.activity import popularity_groups
+from fairsid.data.counts.activity import popularity_groups
 from fairsid.ragged import Ragged
 
 

@@ -15,11 +15,11 @@ from pyarrow import csv
 
 from fairsid import InputError, Recommender
 from fairsid.audit.results import Verdict
-from fairsid.pipeline import release
-from fairsid.pipeline.create import create_workspace
-from fairsid.pipeline.lock import locked
-from fairsid.pipeline.stages import STAGES
-from fairsid.pipeline.workspace import Workspace
+from fairsid.flow.create import create_workspace
+from fairsid.release import promotion
+from fairsid.workspace.lock import locked
+from fairsid.workspace.template import STAGES
+from fairsid.workspace.workspace import Workspace
 
 USER = "U0007"
 
@@ -48,7 +48,8 @@ def copy(workspace, tmp_path):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    files = (path for path in folder.rglob("*") if path.is_file() and ".fairsid" not in path.parts)
+    return {path: path.read_bytes() for path in files}
 
 
 def ids(answer):
@@ -69,8 +70,15 @@ def test_a_run_does_every_stage_then_registers_and_promotes(trained, command):
     assert (logged.metrics, logged.params["model.width"]) == (result["metrics"], "32")
 
 
-def test_a_second_run_reruns_no_stage_and_registers_no_duplicate(copy, command):
+def test_a_second_run_runs_only_a_stage_that_was_added_and_registers_no_duplicate(copy, command):
+    stage = "  export: {cmd: cp metrics.json sent.json, deps: [metrics.json], outs: [sent.json]}"
+    pipeline = (copy / "dvc.yaml").read_text()
+    (copy / "dvc.yaml").write_text(pipeline.replace("\nplots:", f"{stage}\n\nplots:"))
     run = command("run", "-C", copy)
+    assert (re.findall(r"(\w+): done in", run.stderr), (copy / "sent.json").exists()) == (
+        ["export"],
+        True,
+    )
     assert re.findall(r"(\w+): up to date", run.stderr) == list(STAGES)
     versions = json.loads(command("models", "list", "-C", copy, "--json").stdout)
     assert [(entry["version"], entry["champion"]) for entry in versions] == [(1, True)]
@@ -103,7 +111,9 @@ def test_a_worse_model_is_rejected_and_can_be_promoted_by_hand(copy, command):
 
     command("models", "promote", 1, "-C", copy)
     assert (copy / "bentos/built/bentos/fairsid/latest").read_text().startswith("v1-")
-    outcome = release.promote(Workspace.open(copy), 2, Verdict(approved=True, reasons=[], rival=1))
+    outcome = promotion.promote(
+        Workspace.open(copy), 2, Verdict(approved=True, reasons=[], rival=1)
+    )
     assert (outcome.promoted, "replaced it before" in outcome.summary) == (False, True)
 
 
@@ -224,7 +234,7 @@ def test_help_and_serving_import_nothing_heavy():
         return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
     assert not imported("fairsid.cli.app") & {"torch", "numpy", "pydantic", "duckdb"}
-    assert not imported("fairsid.serving.recommender") & {"mlflow", "peft", "scipy", "pandas"}
+    assert not imported("fairsid.recommend.recommender") & {"mlflow", "peft", "scipy", "pandas"}
 
 
 def test_another_recommender_s_lists_get_the_same_audit(copy, shop, command, tmp_path):

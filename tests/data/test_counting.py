@@ -4,9 +4,9 @@ from itertools import product
 import numpy as np
 import pytest
 
-from fairsid.data import cooccurrence
-from fairsid.data.cooccurrence import chosen_near, shared_users, strongest
-from fairsid.data.counting import count_activity
+from fairsid.data.counts import cooccurrence
+from fairsid.data.counts.cooccurrence import chosen_near, shared_users, strongest
+from fairsid.data.counts.counting import count_activity
 
 
 @pytest.fixture

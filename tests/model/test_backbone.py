@@ -66,7 +66,7 @@ def test_a_model_s_own_code_is_never_run(language_model, tmp_path):
     folder = Path(shutil.copytree(language_model(), tmp_path / "model"))
     classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
     (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
-    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (folder / "repeat.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     with pytest.raises(InputError, match=r"model\.backbone"):
         LanguageModel.pretrained(str(folder), 8, 5)
     assert not (tmp_path / "ran").exists()

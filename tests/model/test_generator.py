@@ -9,8 +9,8 @@ from fairsid.model.frequency import Correction
 from fairsid.model.generator import Generator
 from fairsid.model.network import GenerativeModel
 from fairsid.ragged import Ragged
-from fairsid.training.losses import sibling_loss, token_loss
-from fairsid.training.stages import TrainedPart
+from fairsid.training.generator.losses import sibling_loss, token_loss
+from fairsid.training.generator.two_stages import TrainedPart
 
 HISTORIES = Ragged.from_lists([[1], [5, 5, 9], list(range(20, 32))])
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -109,14 +109,14 @@ def test_a_new_item_stands_for_a_mean_of_the_trained_items_most_like_it(random_m
 
 def test_in_a_large_catalogue_it_borrows_from_items_with_close_ids(random_model, monkeypatch):
     model = random_model()
-    monkeypatch.setattr(new_items, "MAX_LENDERS", 8)
+    monkeypatch.setattr(new_items, "MAX_SEARCHED", 8)
     units, prefixes = Generator(model).units, model.items.prefix_order()
     trained = model.items.counts.nonzero()[:, 0]
     for new in (model.items.counts == 0).nonzero()[:, 0]:
         order = trained[prefixes[trained].argsort(stable=True)]
         place = int((prefixes[order] <= prefixes[new]).sum())
-        lenders = units[order[max(0, place - 8) : place + 8]]
-        shares = torch.linalg.lstsq(lenders.T.double(), units[new, :, None].double()).solution
+        warm = units[order[max(0, place - 8) : place + 8]]
+        shares = torch.linalg.lstsq(warm.T.double(), units[new, :, None].double()).solution
         assert shares.sum() == pytest.approx(1, abs=1e-2)
         assert shares.min() > -1e-2
 

@@ -13,13 +13,13 @@ START, HOUR = 1_700_000_000, 3600
 
 @pytest.fixture(scope="package")
 def market():
-    """Generated: users buy what they put in the cart, from the shelf that their country likes."""
+    """Generated: users buy what they put in the cart, from the mask that their country likes."""
     random, rows = np.random.default_rng(0), []
     country = random.choice(["France", "Japan", "Peru"], 500, p=[0.6, 0.2, 0.2])
     for user in range(450):
-        shelf, clock = ["France", "Japan", "Peru"].index(country[user]), random.integers(2000)
+        mask, clock = ["France", "Japan", "Peru"].index(country[user]), random.integers(2000)
         for _ in range(4):
-            seen = random.choice(60, 3, replace=False) + 60 * shelf
+            seen = random.choice(60, 3, replace=False) + 60 * mask
             kinds = random.permutation(["View", "View", "Add to cart"])
             for item, kind in [*zip(seen, kinds, strict=True), (seen[kinds.argmin()], "Purchase")]:
                 clock += random.integers(1, 30)

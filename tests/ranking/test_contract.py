@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairsid.data.events import Part
-from fairsid.data.histories import Queries
+from fairsid.data.histories import NO_TIME, Histories, Queries
 from fairsid.ragged import Ragged
 from fairsid.ranking import lists
 from fairsid.ranking.appeal import Appeal
@@ -20,10 +20,11 @@ from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import Groups, best_of_each_row, keys_of, pairs_of
 from fairsid.ranking.profiles import Profiles
 from fairsid.ranking.ranker import Ranker, RankerShape
-from fairsid.ranking.restrictions import Restrictions, Shelf
-from fairsid.ranking.sources import SOURCES, Search
-from fairsid.serving.messages import Request
-from fairsid.serving.users import Users
+from fairsid.ranking.restrictions import ItemMask, Restrictions
+from fairsid.ranking.sources import SOURCES
+from fairsid.ranking.sources.search import Search
+from fairsid.recommend.messages import Request
+from fairsid.recommend.users import Users
 
 ITEMS = 200
 
@@ -40,6 +41,11 @@ def queries(ledger):
     return ledger.queries(replace(requests, histories=replace(requests.histories, ends=ends)))
 
 
+def untimed(*histories):
+    bare, size = Histories.bare(Ragged.from_lists(histories)), len(histories)
+    return Queries(bare, np.full(size, NO_TIME), np.zeros((size, 0), np.int32))
+
+
 def every_pair(state, queries, items=np.arange(ITEMS)):  # noqa: B008
     keys = keys_of(np.arange(len(queries))[:, None], items).ravel()
     return Pairs(Profiles(state, queries), keys)
@@ -51,22 +57,22 @@ def test_a_source_gives_admitted_items_whatever_else_is_in_the_batch(
     merchant, state, queries, name, exact_up_to
 ):
     policy = merchant.scorer.policy.model_copy(update={"exact_up_to": exact_up_to})
-    shelf, excluded = (
-        Shelf(np.arange(ITEMS) % 4 > 0),
+    mask, excluded = (
+        ItemMask(np.arange(ITEMS) % 4 > 0),
         Ragged.from_lists([range(n, 200, 9) for n in range(12)]),
     )
 
     def found(rows):
-        search = Search(Profiles(state, queries[rows]), excluded[rows], shelf, policy)
+        search = Search(Profiles(state, queries[rows]), excluded[rows], mask, policy)
         return pairs_of(SOURCES[name](search, 7))
 
     rows, items = found(np.arange(12))
     assert 0 < np.bincount(rows).max() <= 7
-    assert shelf.holds[items].all()
+    assert mask.allowed[items].all()
     for row in range(12):
         own = items[rows == row]
         assert sorted(own) == sorted(set(found(np.array([row]))[1]) - set(excluded.row(row)))
-        assert (np.isin(own, queries.histories.row(row)) == (name == "own")).all()
+        assert (np.isin(own, queries.histories.row(row)) == (name == "repeat")).all()
 
 
 @pytest.mark.parametrize("name", GROUPS)
@@ -117,7 +123,7 @@ def test_counted_features_match_their_formulas(merchant, market):
     queries = Users(snapshot, merchant.catalogue.index).queries([Request(user_id="u3")], [now])
     columns = features_of(
         every_pair(merchant.scorer.state, queries),
-        ["own", "timing", "types", "demand", "category", "price", "quantity"],
+        ["repeat", "timing", "types", "demand", "category", "price", "quantity"],
     )
     found = pd.DataFrame(columns, snapshot.item_ids.to_pylist()).loc[catalogue.index]
 
@@ -126,7 +132,7 @@ def test_counted_features_match_their_formulas(merchant, market):
         np.testing.assert_allclose(found[name], expected, atol=1e-4, err_msg=name)
 
     last = mine.groupby("item_id").last()
-    check("own.count", np.log(mine.item_id.value_counts()))
+    check("repeat.count", np.log(mine.item_id.value_counts()))
     check("timing.since", np.log((now / 1000 - last.timestamp) / 3600 + 0.1), np.nan)
     check("quantity.last", np.log(last.quantity), np.nan)
     check(
@@ -154,7 +160,7 @@ def test_shared_words_are_a_cosine_of_inverse_document_frequencies(merchant, mar
     words, sold = titles.str.get_dummies(" ").to_numpy(), merchant.snapshot.activity.counts > 0
     vectors = words * np.log((sold.sum() + 1) / (words[sold].sum(0) + 1))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    pairs = every_pair(merchant.scorer.state, Queries.of(Ragged.from_lists([[5, 9]])))
+    pairs = every_pair(merchant.scorer.state, untimed([5, 9]))
     expected = np.log1p(50 * vectors @ (0.6 * vectors[5] + vectors[9]) / 1.6)
     assert feature_table(pairs, ["words.fast"])[0] == pytest.approx(expected, abs=1e-4)
 
@@ -185,13 +191,11 @@ def test_a_list_is_as_long_as_the_eligible_items_allow(
 ):
     changes = {"beam_width": 1, "exact_up_to": exact_up_to, "sources": {"generated": 1}}
     scorer = merchant.scorer.under(merchant.scorer.policy.model_copy(update=changes))
-    shelf = None if stocked is None else Shelf(np.isin(range(ITEMS), [*stocked]))
-    restrictions = Restrictions(Ragged.from_lists([[], listed]), np.array([False, allows]), shelf)
+    mask = None if stocked is None else ItemMask(np.isin(range(ITEMS), [*stocked]))
+    restrictions = Restrictions(Ragged.from_lists([[], listed]), np.array([False, allows]), mask)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lists, "MAX_RANKED", most_ranked)
-        ranked = lists.rank(
-            scorer, Queries.of(Ragged.from_lists([[3, 4], history])), k, restrictions
-        )
+        ranked = lists.rank(scorer, untimed([3, 4], history), k, restrictions)
     found = [item for item in ranked.items[1] if item >= 0]
     eligible = set(listed) if allows else set(range(ITEMS)) - set(listed)
     eligible = eligible if stocked is None else eligible & stocked
@@ -217,3 +221,16 @@ def test_keyed_values_are_grouped_and_ordered_as_plain_python_would(entries, cou
     groups = Groups.of(keys := keys_of(rows, 2**30 - 1 - rows))
     assert groups.keys[groups.labels()].tolist() == keys.tolist()
     assert groups.lasts.tolist() == [np.flatnonzero(keys == key)[-1] for key in groups.keys]
+
+
+def test_bare_ids_after_a_stored_history_are_visits_of_their_own_at_a_plausible_time(merchant):
+    scorer, users = merchant.scorer, Users(merchant.snapshot, merchant.catalogue.index)
+    history, years_later = (
+        merchant.snapshot.item_ids[:3].to_pylist(),
+        merchant.snapshot.newest_time + 10**12,
+    )
+    requests = [Request(user_id="u3", history=history), Request(user_id="u3")]
+    profiles = scorer.profiles(users.queries(requests, [years_later] * 2))
+    assert profiles.baskets_back[profiles.rows == 0][-4:].tolist() == [3, 2, 1, 0]
+    assert profiles.now[0] == profiles.now[1] == profiles.last_visit[0]
+    assert np.isfinite(profiles.mean_where_known(profiles.histories.quantities)).all()

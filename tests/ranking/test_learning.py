@@ -8,13 +8,10 @@ import pytest
 import fairsid
 from fairsid import InputError, Recommender
 from fairsid.data.event_types import choose_objective
-from fairsid.pipeline.create import create_workspace
-from fairsid.pipeline.forget import forget
-from fairsid.pipeline.run import running
-from fairsid.pipeline.snapshots import refresh_snapshot
-from fairsid.pipeline.stages import run_stage
-from fairsid.pipeline.workspace import Workspace
-from fairsid.serving.snapshot import Snapshot
+from fairsid.flow.create import create_workspace
+from fairsid.operations.forget import forget
+from fairsid.store.snapshot import Snapshot
+from fairsid.workspace.workspace import Workspace
 
 
 def ids(answer):
@@ -44,9 +41,9 @@ def test_an_unknown_user_gets_what_users_with_the_same_attributes_choose(
 ):
     merchant.save(tmp_path)
     loaded = Recommender.load(tmp_path)
-    for shelf, country in enumerate(["france", "Japan", "PERU"]):
+    for mask, country in enumerate(["france", "Japan", "PERU"]):
         answer = loaded.recommend("nobody", user={"country": country, "mood": "good"})
-        assert {int(item[1:]) // 60 for item in ids(answer)} == {shelf}
+        assert {int(item[1:]) // 60 for item in ids(answer)} == {mask}
         assert (answer.fallback, answer.unknown_attributes) == ("unknown_user", ["mood"])
     # The users file describes this one, who has no event.
     described = {"Country": market["users"].Country.iloc[-1]}
@@ -54,17 +51,11 @@ def test_an_unknown_user_gets_what_users_with_the_same_attributes_choose(
     assert loaded.recommend(user={"Country": "Atlantis"}).items == loaded.recommend().items
 
 
-def test_a_forgotten_user_s_attributes_leave_the_snapshot_and_every_copy(market, tmp_path):
+def test_a_forgotten_user_s_attributes_leave_the_snapshot_and_every_copy(market, flow, tmp_path):
     for name, table in market.items():
         table.to_parquet(tmp_path / f"{name}.parquet")
     folder = tmp_path / "shop"
     create_workspace(folder, {f"data.{name}": str(tmp_path / f"{name}.parquet") for name in market})
-
-    def refresh():
-        with running(folder) as workspace:
-            for stage in ("validate", "embed"):
-                run_stage(workspace, stage)
-            refresh_snapshot(workspace)
 
     def described():
         [copy] = folder.glob("data/imported/users-*/*")
@@ -72,11 +63,11 @@ def test_a_forgotten_user_s_attributes_leave_the_snapshot_and_every_copy(market,
         assert set(stored.to_pylist()) == set(pd.read_parquet(copy).user_id)
         return set(stored.to_pylist())
 
-    refresh()
+    flow(folder, "refresh")
     everyone = described()
     assert forget(Workspace.open(folder), ["u1", "u499"]).not_in_snapshot == []
     assert everyone - described() == {"u1", "u499"}
-    refresh()
+    flow(folder, "refresh")
     assert everyone - described() == {"u1", "u499"}
 
 

@@ -13,8 +13,8 @@ from fairsid.audit.results import Verdict
 from fairsid.errors import FairsidError, InputError
 from fairsid.registry.registry import open_registry
 from fairsid.registry.settings import RegistrySettings
-from fairsid.serving.manifest import verify
-from fairsid.serving.store import Store
+from fairsid.store.manifest import verify
+from fairsid.store.store import Store
 
 APPROVED = Verdict(approved=True, reasons=[])
 

@@ -8,11 +8,11 @@ import pytest
 from fairsid import Recommender
 from fairsid.errors import FairsidError
 from fairsid.hardware import CPU
-from fairsid.serving.amendments import Amendments
 from fairsid.serving.follower import Follower
-from fairsid.serving.location import Location
-from fairsid.serving.manifest import is_sound
-from fairsid.serving.store import Store
+from fairsid.store.amendments import Amendments
+from fairsid.store.location import Location
+from fairsid.store.manifest import is_sound
+from fairsid.store.store import Store
 
 
 @pytest.fixture

@@ -8,18 +8,14 @@ import pytest
 from fairsid import InputError, Recommender
 from fairsid.audit.report import render_report
 from fairsid.audit.results import Audit
-from fairsid.pipeline import release
-from fairsid.pipeline.dvc import reproduce
-from fairsid.pipeline.params import read_yaml
-from fairsid.pipeline.run import running
-from fairsid.pipeline.snapshots import refresh_snapshot
-from fairsid.pipeline.stages import STAGES, run_stage
-from fairsid.pipeline.template import TEMPLATE
-from fairsid.pipeline.upgrade import require_upgraded, upgrade
-from fairsid.pipeline.workspace import Workspace
+from fairsid.flow.dvc import stages_of
 from fairsid.registry.registry import open_registry
-from fairsid.serving.amendments import Amendments
+from fairsid.store.amendments import Amendments
 from fairsid.tokenizer.text import EmbedSettings
+from fairsid.workspace.params import read_yaml
+from fairsid.workspace.template import TEMPLATE
+from fairsid.workspace.upgrade import FLOWS, flow_file, require_upgraded, upgrade
+from fairsid.workspace.workspace import Workspace
 
 HERE = Path(__file__).parent
 
@@ -60,15 +56,11 @@ def test_nine_in_ten_of_a_migrated_bundle_s_top_ten_stay_and_it_can_be_saved(for
         assert np.mean(kept) >= 0.9
 
 
-def test_a_stored_workspace_upgrades_and_retrains_with_nothing_lost(folder):
+def test_a_stored_workspace_upgrades_and_retrains_with_nothing_lost(folder, flow):
     workspace = Workspace.open(folder)
     hidden = Amendments.load(workspace.store.current("amendment")).hidden.to_pylist()
     upgrade(folder)
-    with running(folder) as workspace:
-        for stage in STAGES:
-            run_stage(workspace, stage)
-        assert release.gate(workspace, release.register(workspace)).rival == 2
-        refresh_snapshot(workspace)
+    assert flow(folder, "training").verdict.rival == 2
     with open_registry(workspace.store, workspace.settings.registry) as registry:
         assert [change.version for change in registry.log.changes] == [1, 2]
         assert registry.describe(2).verdict.rival == 1
@@ -82,10 +74,12 @@ def test_a_stored_workspace_upgrades_and_retrains_with_nothing_lost(folder):
 def test_training_asks_for_the_upgrade_which_gives_today_s_pipeline_once(format_2, command):
     before = Workspace.open(format_2)
     with pytest.raises(InputError, match=r"(?s)lacks the stage rank.*fairsid upgrade"):
-        reproduce(before, "tokenize")
+        stages_of(before)
+    assert flow_file(format_2, "refresh") == TEMPLATE / "flows" / "refresh.py"
     assert "removed debias.new_item_budget" in command("upgrade", "-C", format_2).stdout
     require_upgraded(format_2)
-    assert (format_2 / "dvc.yaml").read_text() == (TEMPLATE / "dvc.yaml").read_text()
+    for name in ("dvc.yaml", *FLOWS, "bentos/service.py"):
+        assert (format_2 / name).read_text() == (TEMPLATE / name).read_text()
     assert Workspace.open(format_2).settings == before.settings.model_copy(
         update={"embed": EmbedSettings()}
     )
@@ -106,8 +100,10 @@ def test_an_upgrade_keeps_every_edit(format_2):
     edit("params.yaml", "new_item_budget: 0.04", "new_item_budget: 0")
     edit("params.yaml", "  budget: 0.02", "  budget: 0.07  # Agreed in May.")
     edit("params.yaml", "  strength: null", "  # Ask Sales first.\n  strength: null")
-    flow = edit("flows/training.py", "    return outcome", "    print(outcome)\n    return outcome")
-    upgrade(format_2)
+    hook = "    return outcome", "    print(outcome)\n    return outcome"
+    edit("flows/training.py", *hook)
+    clashing = edit("flows/refresh.py", "accept_input=accept_input", "accept_input=True")
+    assert "Finish flows/refresh.py.merged" in "".join(upgrade(format_2))
 
     stages, todays = (read_yaml(its / "dvc.yaml")["stages"] for its in (format_2, TEMPLATE))
     assert stages["export"] == {"cmd": "echo done"}
@@ -122,4 +118,8 @@ def test_an_upgrade_keeps_every_edit(format_2):
     settings = Workspace.open(format_2).settings
     assert (settings.debias.budget, settings.rank.new_item_share) == (0.07, 0)
     assert (format_2 / "dvc.yaml.before-upgrade").read_text() == pipeline
-    assert (format_2 / "flows/training.py").read_text() == flow
+    todays = (TEMPLATE / "flows/training.py").read_text()
+    assert (format_2 / "flows/training.py").read_text() == todays.replace(*hook)
+    assert (format_2 / "flows/refresh.py").read_text() == clashing
+    with pytest.raises(InputError, match=r"flows/refresh\.py"):
+        flow_file(format_2, "refresh")

@@ -64,7 +64,7 @@ def until():
 @pytest.fixture(scope="session")
 def configure():
     def configure(folder, **changes):
-        from fairsid.pipeline.params import read_params
+        from fairsid.workspace.params import read_params
 
         dotted = {name.replace("__", "."): value for name, value in changes.items()}
         (folder / "params.yaml").write_text(read_params(folder, dotted)[1])

@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 
 from fairsid import Recommender
-from fairsid.pipeline.stages import STAGES
+from fairsid.workspace.template import STAGES
 
 # Lines of a run's log, each with the most seconds to wait after it.
 MOMENTS = [

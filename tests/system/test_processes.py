@@ -15,10 +15,10 @@ from fairsid.data.events import Events
 from fairsid.hardware import CPU, has_bf16
 from fairsid.model import network
 from fairsid.model.frequency import Correction
-from fairsid.pipeline.launch import LaunchSettings, launch
-from fairsid.training import loop
-from fairsid.training.batches import PackedSequences
-from fairsid.training.workers import leads_its_machine
+from fairsid.training.generator import loop
+from fairsid.training.generator.batches import PackedSequences
+from fairsid.training.generator.launch import LaunchSettings, launch
+from fairsid.training.generator.workers import is_local_leader
 
 
 def work(folder):
@@ -88,5 +88,5 @@ def test_the_same_stages_launch_two_processes_from_a_setting(folder, command, la
 
 if __name__ == "__main__":
     found = work(Path(sys.argv[1]))
-    if leads_its_machine():
+    if is_local_leader():
         torch.save(found, Path(sys.argv[1]) / "results")

@@ -13,10 +13,10 @@ import pytest
 import torch
 
 from fairsid import Recommender
-from fairsid.pipeline import items
-from fairsid.pipeline.package import package
-from fairsid.pipeline.workspace import Workspace
+from fairsid.operations import items
 from fairsid.registry.registry import open_registry
+from fairsid.release.package import package
+from fairsid.workspace.workspace import Workspace
 
 USER = "U0007"
 

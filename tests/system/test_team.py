@@ -11,7 +11,7 @@ import pytest
 from mlflow import MlflowClient
 
 from fairsid import Recommender
-from fairsid.pipeline.stages import STAGES
+from fairsid.workspace.template import STAGES
 
 
 def clone(folder, target):
@@ -55,7 +55,7 @@ def test_a_worker_runs_the_deployed_flows(folder, tmp_path, serving, command, un
             run = start(api, "training")
             assert until(lambda: ending(api, run), 300) == "COMPLETED"
             tasks = {its["name"].rpartition("-")[0] for its in listed(api, "task_runs", run)}
-            assert {*STAGES, "register", "gate", "promote"} <= tasks
+            assert {"take_in", "pin_parent", *STAGES, "register", "gate", "promote"} <= tasks
             assert "train: up to date" in [its["message"] for its in listed(api, "logs", run)]
             [summary] = listed(api, "artifacts", run)
             assert "best sellers" in summary["data"]

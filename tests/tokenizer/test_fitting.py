@@ -5,13 +5,14 @@ import torch
 from fairsid.audit.metrics import gini
 from fairsid.errors import FairsidError
 from fairsid.hardware import CPU
-from fairsid.tokenizer import autoencoder, balance
-from fairsid.tokenizer.fitting import TokenizeSettings, fit_tokenizer
-from fairsid.tokenizer.tokenizer import Tokenizer, quantize
+from fairsid.tokenizer.fitting import fit_tokenizer
+from fairsid.tokenizer.methods import KINDS, TokenizeSettings, autoencoder, balance
+from fairsid.tokenizer.residual import quantize
+from fairsid.tokenizer.tokenizer import Tokenizer
 from fairsid.tokenizer.whitening import fit_whitening
 
 
-@pytest.mark.parametrize("method", ["bsq", "rq_vae", "rq_kmeans"])
+@pytest.mark.parametrize("method", KINDS)
 @pytest.mark.parametrize(("levels", "codewords"), [(1, 8), (4, 16)])
 def test_every_tokenizer_keeps_the_contract(method, levels, codewords, tmp_path):
     cluster = torch.randint(8, (500,))

@@ -8,7 +8,8 @@ from fairsid.hardware import CPU
 from fairsid.model.generator import Generator
 from fairsid.model.network import GenerativeModel, ModelSettings
 from fairsid.ragged import Ragged
-from fairsid.tokenizer.fitting import TokenizeSettings, fit_tokenizer
+from fairsid.tokenizer.fitting import fit_tokenizer
+from fairsid.tokenizer.methods import TokenizeSettings
 from fairsid.tokenizer.partition import partition
 from fairsid.tokenizer.rebalance import RebalanceSettings, rebalance
 

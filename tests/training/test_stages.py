@@ -4,7 +4,7 @@ import torch
 
 import fairsid
 from fairsid.audit.metrics import group_unfairness, ndcg
-from fairsid.data.activity import popularity_groups
+from fairsid.data.counts.activity import popularity_groups
 from fairsid.data.events import Part
 from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel, ModelSettings
@@ -12,9 +12,9 @@ from fairsid.ranking.lists import rank
 from fairsid.ranking.replay import Replay
 from fairsid.ranking.settings import RecommendSettings
 from fairsid.training.debias import pick_strength
-from fairsid.training.loop import TrainSettings
-from fairsid.training.stages import FinetuneSettings, TrainedPart, finetune, train
-from fairsid.training.stopping import Stopping
+from fairsid.training.generator.loop import TrainSettings
+from fairsid.training.generator.stopping import Stopping
+from fairsid.training.generator.two_stages import FinetuneSettings, TrainedPart, finetune, train
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def test_the_strength_stays_within_the_budget_and_lowers_the_bias(recommender, d
     bias = [
         np.ptp(group_unfairness(lists, requests.histories, groups)) for lists in (before, after)
     ]
-    assert bias[1] < bias[0] if budget > 0.1 else bias[1] <= bias[0]
+    assert bias[1] < (0.85 if budget > 0.1 else 0.97) * bias[0]
     assert group_unfairness(after, requests.histories, groups)[0] >= 0
 
 
@@ -85,4 +85,4 @@ def test_training_with_the_correction_moves_the_lists_to_the_tail(
         plain = its.scorer.under(its.scorer.policy.at(0))
         return penalty[rank(plain, its.snapshot.queries(0), 10).items].mean()
 
-    assert popularity(trained) < popularity(recommender)
+    assert popularity(trained) < popularity(recommender) - (0.3 if frequencies == "item" else 0.005)

@@ -11,18 +11,19 @@ from fairsid.data.events import Part
 from fairsid.data.reading.inputs import read_inputs
 from fairsid.id_index import rows_in
 from fairsid.overrides import apply_overrides
-from fairsid.pipeline.parent import pin_parent, warm_parent
-from fairsid.pipeline.settings import PipelineSettings
-from fairsid.pipeline.stages import STAGES, run_stage
-from fairsid.pipeline.stages.validate import validate
-from fairsid.pipeline.workspace import Workspace
 from fairsid.ranking.features import DEFAULT_GROUPS, features_of
 from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import keys_of
 from fairsid.ranking.profiles import Profiles
 from fairsid.ranking.state import State, Vocabulary
-from fairsid.serving.store import copy_of
+from fairsid.stages import run_stage
+from fairsid.stages.validate import validate
+from fairsid.store.store import copy_of
 from fairsid.training.examples import Sampler
+from fairsid.workspace.parent import pin_parent, warm_parent
+from fairsid.workspace.settings import PipelineSettings
+from fairsid.workspace.template import STAGES
+from fairsid.workspace.workspace import Workspace
 
 
 @pytest.fixture(scope="module")

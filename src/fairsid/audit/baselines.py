@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fairsid.audit.metrics import K
 from fairsid.audit.results import POPULAR, TRENDING
-from fairsid.data.activity import Neighbours
+from fairsid.data.counts.activity import Neighbours
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Requests
 from fairsid.ragged import Array, Ragged

@@ -9,14 +9,14 @@ from fairsid.audit.metrics import K, gini
 from fairsid.audit.results import Audit, ListAudit, ListQuality, TokenUse
 from fairsid.calibration.examples import Evidence
 from fairsid.calibration.overlap import position_overlap
-from fairsid.data.activity import popularity_groups
+from fairsid.data.counts.activity import popularity_groups
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import DAY, Part, Requests
 from fairsid.data.findings import DataFindings
 from fairsid.ragged import Array
 from fairsid.ranking.replay import Replay, replay
 from fairsid.ranking.scorer import Scorer
-from fairsid.serving.recommender import Recommender
+from fairsid.recommend.recommender import Recommender
 from fairsid.tokenizer.tokenizer import CodedItems
 
 SHORT_HISTORY = 4
@@ -58,10 +58,10 @@ def audit_lists(
         users=len(np.unique(requests.user)),
         model=list_quality(lists, requests, counts),
         ndcg_interval=interval(ours, requests.user),
-        baselines={name: list_quality(its, requests, counts) for name, its in rivals.items()},
+        baselines={name: list_quality(listed, requests, counts) for name, listed in rivals.items()},
         comparisons=[
-            compare(name, ours, metrics.ndcg(its, requests.targets), requests.user)
-            for name, its in rivals.items()
+            compare(name, ours, metrics.ndcg(listed, requests.targets), requests.user)
+            for name, listed in rivals.items()
         ],
         history_shares=metrics.history_shares(
             requests.histories, popularity_groups(counts)

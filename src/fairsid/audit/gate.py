@@ -7,12 +7,12 @@ from fairsid.audit.bootstrap import compare, resampled_ratios
 from fairsid.audit.metrics import K, group_counts, ndcg
 from fairsid.audit.results import BEST_SELLERS, CONSTANT, OURS, Audit, Comparison, Duel, Verdict
 from fairsid.calibration.fitting import MIN_EACH_CLASS
-from fairsid.data.activity import popularity_groups
+from fairsid.data.counts.activity import popularity_groups
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part, Requests
 from fairsid.ragged import Array, Ragged
 from fairsid.ranking.replay import replay
-from fairsid.serving.recommender import Recommender
+from fairsid.recommend.recommender import Recommender
 from fairsid.settings import Settings
 
 THIN_EVIDENCE = 500
@@ -78,7 +78,7 @@ def duel(ours: Recommender, theirs: Recommender, dataset: Dataset, rival: str) -
     if not len(requests):
         return None
     lists = [replay(model.scorer, dataset, requests, K).items for model in models]
-    gains = [ndcg(its, requests.targets) for its in lists]
+    gains = [ndcg(listed, requests.targets) for listed in lists]
     # Over the whole log. By training events, today's best seller would count as the long tail.
     popularity = dataset.events.item_counts(len(dataset.items))
     dgu, redrawn = _unfairness(lists, requests, popularity_groups(popularity))
@@ -118,8 +118,8 @@ def _doubt_about_the_log(
         return None
     earlier = Audit.model_validate(champion.bundle.audit)
     now, then = (
-        min((c for c in its.comparisons if c.rival in BEST_SELLERS), key=lambda c: c.difference)
-        for its in (audit, earlier)
+        min((c for c in result.comparisons if c.rival in BEST_SELLERS), key=lambda c: c.difference)
+        for result in (audit, earlier)
     )
     best = max(audit.model.ndcg, found.accuracy.rival_ndcg if found else 0)
     lost_lead = then.low > 0 and best - now.rival_ndcg < MIN_KEPT_LEAD * then.difference
@@ -133,30 +133,36 @@ def _doubt_about_the_log(
 
 
 def _miscalibrations(audit: Audit, settings: GateSettings) -> list[str]:
+
     faults, factor = [], settings.calibration_margin
-    for its in (its for its in audit.calibration if its.positives >= MIN_EACH_CLASS):
-        ours, start = its.methods[OURS], f'The probabilities of "{its.outcome}" are'
-        low, high = its.ratio_interval or (1, 1)
-        if its.loss_over_constant[0] > 0:
+
+    for outcome in (listed for listed in audit.calibration if listed.positives >= MIN_EACH_CLASS):
+        ours, start = outcome.methods[OURS], f'The probabilities of "{outcome.outcome}" are'
+
+        low, high = outcome.ratio_interval or (1, 1)
+
+        if outcome.loss_over_constant[0] > 0:
             faults.append(
                 f"{start} worse than a constant: log loss {ours.log_loss:.4f} against "
-                f"{its.methods[CONSTANT].log_loss:.4f}."
+                f"{outcome.methods[CONSTANT].log_loss:.4f}."
             )
+
         if low > factor or high < 1 / factor:
             faults.append(
                 f"{start} off by more than a factor of {factor:g}: observed over expected is "
                 f"{ours.observed_over_expected:.2f}."
             )
+
     return faults
 
 
 def _unfairness(lists: list[Array], requests: Requests, groups: Array) -> tuple[Array, Array]:
     """DGU [models], and [resamples, models] over redrawn users."""
-    flat = [Ragged.from_lengths(its[its >= 0], (its >= 0).sum(1)) for its in lists]
-    by_request = np.stack([group_counts(its, groups) for its in (*flat, requests.histories)], 1)
+    flat = [Ragged.from_lengths(rows[rows >= 0], (rows >= 0).sum(1)) for rows in lists]
+    by_request = np.stack([group_counts(array, groups) for array in (*flat, requests.histories)], 1)
     counts = np.add.reduceat(by_request, np.flatnonzero(np.diff(requests.user, prepend=-1)))
     totals = counts.sum(2, keepdims=True).repeat(counts.shape[2], 2)
-    by_user = (its.reshape(len(counts), -1).astype(float) for its in (counts, totals))
+    by_user = (array.reshape(len(counts), -1).astype(float) for array in (counts, totals))
     redrawn = resampled_ratios(*by_user).reshape(-1, *counts.shape[1:])
 
     def dgu(shares: Array) -> Array:  # The histories' shares come last.

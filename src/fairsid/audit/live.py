@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from fairsid.audit.metrics import K
 from fairsid.ragged import Array
 from fairsid.ranking.lists import rank
-from fairsid.serving.messages import ListRequest
-from fairsid.serving.recommender import Recommender
-from fairsid.serving.users import now_of
-from fairsid.serving.where import column_name
+from fairsid.recommend.messages import ListRequest
+from fairsid.recommend.recommender import Recommender
+from fairsid.recommend.users import now_of
+from fairsid.recommend.where import column_name
 
 USERS, EXAMPLES, SHOWN_VALUES = 3000, 3, 20
 
@@ -39,7 +39,7 @@ def look_at_snapshot(recommender: Recommender, columns: list[str]) -> Live:
     queries = snapshot.queries(now_of(ListRequest()))[:USERS]  # They are in a shuffled order.
     items, histories = snapshot.items, queries.histories
     before, after = (
-        rank(its, queries, K).items for its in (scorer.under(scorer.policy.at(0)), scorer)
+        rank(variant, queries, K).items for variant in (scorer.under(scorer.policy.at(0)), scorer)
     )
     names = pc.coalesce(items["title"], items["item_id"])
 

@@ -5,26 +5,38 @@ Lists are [requests, k] items, -1 where a list is short. A hit is the item, neve
 
 import numpy as np
 
-from fairsid.data.activity import GROUPS
+from fairsid.data.counts.activity import GROUPS
 from fairsid.ragged import Array, Ragged
 
 K = 10  # The list length that is tuned for and audited.
 
 
 def recall(lists: Array, targets: Ragged) -> Array:
-    """[requests] the share of the targets that the list holds."""
+    """[requests] the share of the targets that the list holds.
+
+    >>> recall(np.array([[3, 5, 7]]), Ragged.from_lists([[5, 9]])).tolist()
+    [0.5]
+    """
     return targets.holds(lists).sum(1) / targets.lengths
 
 
 def ndcg(lists: Array, targets: Ragged) -> Array:
-    """[requests] the sum of 1 / log2(rank + 1) over hits, over the most that it could be."""
+    """[requests] the sum of 1 / log2(rank + 1) over hits, over the most that it could be.
+
+    >>> ndcg(np.array([[3, 5, 7]]), Ragged.from_lists([[7]])).tolist()  # 1 / log2(4)
+    [0.5]
+    """
     gains = 1 / np.log2(np.arange(lists.shape[1]) + 2)
     ideal = gains.cumsum()[np.minimum(targets.lengths, len(gains)) - 1]
     return targets.holds(lists) @ gains / ideal
 
 
 def gini(counts: Array) -> float:
-    """0 when all counts are equal, near 1 when one takes all."""
+    """0 when all counts are equal, near 1 when one takes all.
+
+    >>> gini(np.array([2, 2, 2, 2])), gini(np.array([0, 0, 0, 8]))
+    (0.0, 0.75)
+    """
     if not counts.sum():
         return 0.0
     ranks = 2 * np.arange(len(counts)) - len(counts) + 1
@@ -38,7 +50,11 @@ def group_shares(items: Array, groups: Array) -> Array:
 
 
 def group_unfairness(lists: Array, histories: Ragged, groups: Array) -> Array:
-    """[groups] GU: a group's share of the lists' slots minus its share of the histories."""
+    """[groups] GU: a group's share of the lists' slots minus its share of the histories.
+
+    >>> group_unfairness(np.array([[0, 0]]), Ragged.from_lists([[0, 4]]), np.arange(5)).tolist()
+    [0.5, 0.0, 0.0, 0.0, -0.5]
+    """
     return group_shares(lists, groups) - history_shares(histories, groups)
 
 
@@ -69,6 +85,10 @@ def reliability(probabilities: Array, outcomes: Array, bins: int = 10) -> Array:
 
 
 def calibration_error(probabilities: Array, outcomes: Array) -> float:
-    """ECE: the mean gap between prediction and outcome over bins of equally many rows."""
+    """ECE: the mean gap between prediction and outcome over bins of equally many rows.
+
+    >>> calibration_error(np.array([0.25, 0.5]), np.array([0, 1]))  # (0.25 + 0.5) / 2
+    0.375
+    """
     rows, predicted, observed = reliability(probabilities, outcomes).T
     return float(np.average(np.abs(predicted - observed), weights=rows))

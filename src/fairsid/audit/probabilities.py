@@ -43,8 +43,8 @@ def check_probabilities(
                 rows=len(labels),
                 positives=labels.sum(),
                 methods={
-                    name: _quality(its, labels, groups)
-                    for name, its in ({OURS: ours} | rivals).items()
+                    name: _quality(predicted, labels, groups)
+                    for name, predicted in ({OURS: ours} | rivals).items()
                 },
                 loss_over_constant=interval(excess, test.user),
                 ratio_interval=interval(labels, test.user, over=ours),

@@ -7,7 +7,7 @@ from fairsid.audit.evaluate import SHORT_HISTORY
 from fairsid.audit.live import Live
 from fairsid.audit.results import Audit, ListAudit, Verdict
 from fairsid.calibration.overlap import MIN_OVERLAP
-from fairsid.serving.bundle import BundleFacts
+from fairsid.store.bundle import BundleFacts
 
 
 def render_report(

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from fairsid.data.findings import DataFindings
-from fairsid.serving.bundle import AUDIT
+from fairsid.store.bundle import AUDIT
 
 OURS, CONSTANT = "Isotonic Layer", "a constant"
 BEST_SELLERS = POPULAR, TRENDING = "best sellers", "recent best sellers"

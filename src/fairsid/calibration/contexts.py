@@ -44,7 +44,7 @@ class Contexts(BaseModel, frozen=True):
         return [len(values) for values in self.values.values()]
 
     def encode(self, columns: Columns, rows: int) -> Tensor:
-        """[rows, features], -1 for an unseen value or a feature that `columns` lacks."""
+        """[rows, features], -1 for an unknown value or a feature that `columns` lacks."""
         codes = np.full((rows, len(self.values)), -1)
         for index, (name, values) in enumerate(self.values.items()):
             if name in columns and name in BINS:

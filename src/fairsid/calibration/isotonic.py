@@ -14,7 +14,7 @@ class IsotonicLayer(nn.Module):
     """`y = lower + sum_i w_i * clamp(x - lower - i * step, 0, step) + b`, with every `w_i >= 0`.
 
     It starts as the identity, and continues with slope 1 outside [lower, upper]. Each context
-    feature adds offsets to `w` and `b`; a feature's value -1 (unseen) adds none.
+    feature adds offsets to `w` and `b`; a feature's value -1 (unknown) adds none.
 
     contexts: how many values each context feature has.
     """

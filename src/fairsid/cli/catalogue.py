@@ -10,7 +10,7 @@ from fairsid.cli.output import print_result
 from fairsid.errors import InputError
 
 if TYPE_CHECKING:
-    from fairsid.pipeline.workspace import Workspace
+    from fairsid.workspace.workspace import Workspace
 
 items = Typer(help="New and unavailable items.", no_args_is_help=True)
 users = Typer(help="Erase users.", no_args_is_help=True)
@@ -19,8 +19,8 @@ AVAILABILITY = "{hidden:,} items are hidden, and {available:,} can be recommende
 
 
 def _open(folder: Path) -> "Workspace":
-    from fairsid.pipeline.workspace import Workspace
     from fairsid.progress import show_log
+    from fairsid.workspace.workspace import Workspace
 
     show_log()
     return Workspace.for_operations(folder)
@@ -33,7 +33,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Make new items recommendable at once, or change some columns of known ones."""
-    from fairsid.pipeline.items import add_items
+    from fairsid.operations.items import add_items
 
     counts = add_items(_open(folder), file)
     print_result(
@@ -53,7 +53,7 @@ def reset(
     """Undo `items add`, so that the input files alone describe these items."""
     if bool(item_ids) == everything:
         raise InputError("Give either ids or --all.")
-    from fairsid.pipeline.items import reset_items
+    from fairsid.operations.items import reset_items
 
     counts = reset_items(_open(folder), item_ids or None)
     print_result(counts, "Reset: {reset:,}.".format(**counts), as_json)
@@ -72,7 +72,7 @@ def hide(
     """Take items out of every list, until they are shown again."""
     if bool(item_ids) == (in_stock is not None):
         raise InputError("Give either ids or --in-stock FILE.")
-    from fairsid.pipeline.items import hide_items, keep_in_stock
+    from fairsid.operations.items import hide_items, keep_in_stock
 
     workspace = _open(folder)
     counts = (
@@ -93,7 +93,7 @@ def show(
     """Let hidden items be recommended again."""
     if bool(item_ids) == everything:
         raise InputError("Give either ids or --all.")
-    from fairsid.pipeline.items import show_items
+    from fairsid.operations.items import show_items
 
     counts = show_items(_open(folder), item_ids or None)
     print_result(counts, AVAILABILITY.format(**counts), as_json)
@@ -106,8 +106,8 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Erase users from what is served and from the workspace's copies, for good."""
-    from fairsid.pipeline.forget import forget
-    from fairsid.pipeline.package import package
+    from fairsid.operations.forget import forget
+    from fairsid.release.package import package
 
     done = forget(workspace := _open(folder), user_ids)
     lines = [f"Forgot {done.forgotten:,} user(s). Purged: {', '.join(done.purged)}."]

@@ -58,7 +58,8 @@ def _show(summary: "ReadingSummary") -> None:
     if summary.described_users:
         print(f"{summary.described_users:,} users with attributes")
     attributes = [("items", "category", f'"{name}"') for name in summary.categories]
-    attributes += [("items", "price", f'"{summary.price}"')] * bool(summary.price)
+    if summary.price:
+        attributes.append(("items", "price", f'"{summary.price}"'))
     _section(
         "Columns",
         [

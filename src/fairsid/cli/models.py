@@ -12,8 +12,8 @@ from fairsid.cli.options import Folder, Json
 from fairsid.cli.output import print_result, print_table
 
 if TYPE_CHECKING:
-    from fairsid.pipeline.workspace import Workspace
     from fairsid.registry.registry import Registry
+    from fairsid.workspace.workspace import Workspace
 
 app = Typer(help="The registry of model versions.", no_args_is_help=True)
 Named = Annotated[str, Argument(metavar="V", help="A number, champion or latest.")]
@@ -24,8 +24,8 @@ VERDICTS = {True: "approved", False: "rejected", None: "not judged"}
 
 @contextmanager
 def opened(folder: Path) -> Iterator[tuple["Workspace", "Registry"]]:
-    from fairsid.pipeline.workspace import Workspace
     from fairsid.registry.registry import open_registry
+    from fairsid.workspace.workspace import Workspace
 
     workspace = Workspace.for_operations(folder)
     with open_registry(workspace.store, workspace.settings.registry) as registry:
@@ -63,7 +63,7 @@ def list_models(folder: Folder = Path(), as_json: Json = False) -> None:
 @app.command()
 def show(model: Named = "champion", folder: Folder = Path(), as_json: Json = False) -> None:
     """A version's lineage: its data, settings, code, figures, verdict and history."""
-    from fairsid.pipeline.versions import changed_settings, lineage
+    from fairsid.release.versions import changed_settings, lineage
 
     with opened(folder) as (workspace, registry):
         found = lineage(registry, workspace.store.resolve(model))
@@ -72,7 +72,7 @@ def show(model: Named = "champion", folder: Folder = Path(), as_json: Json = Fal
         return
     verdict, tokenizer = found["verdict"] or {}, found["lineage"] or {}
     parent = tokenizer.get("parent")
-    print(f"Version {found['version']}" + ", the champion" * found["champion"])
+    print(f"Version {found['version']}" + (", the champion" if found["champion"] else ""))
     start = f"warm, from version {parent}" if parent else "from scratch"
     sections = {
         "Origin": {"created": found["created"], "start": start, **found["origin"]},
@@ -95,7 +95,7 @@ def compare(
     first: Named, second: Named = "champion", folder: Folder = Path(), as_json: Json = False
 ) -> None:
     """Two versions: their own audits, their settings, and both on today's test window."""
-    from fairsid.pipeline.versions import changed_settings, head_to_head, lineage
+    from fairsid.release.versions import changed_settings, head_to_head, lineage
 
     with opened(folder) as (workspace, registry):
         ours, theirs = (lineage(registry, workspace.store.resolve(v)) for v in (first, second))
@@ -111,9 +111,10 @@ def compare(
         return
     shared = [name for name in ours["metrics"] if name in theirs["metrics"]]
     figures = [
-        [name, *(f"{its['metrics'][name]:.4f}" for its in (ours, theirs))] for name in shared
+        [name, *(f"{version['metrics'][name]:.4f}" for version in (ours, theirs))]
+        for name in shared
     ]
-    heading = ["", *(f"Version {its['version']}" for its in (ours, theirs))]
+    heading = ["", *(f"Version {version['version']}" for version in (ours, theirs))]
     print_table(heading, figures + [[name, *values] for name, values in settings.items()])
     if ours["data"]["hashes"] != theirs["data"]["hashes"]:
         print("\nThose figures come from different data.")
@@ -196,14 +197,20 @@ def log(folder: Folder = Path(), as_json: Json = False) -> None:
 
 def _print_log(changes: list[dict[str, Any]]) -> None:
     rows = (
-        [c["time"], c["action"], c["version"], c["by"] + " (flow)" * c["automatic"], c["reason"]]
+        [
+            c["time"],
+            c["action"],
+            c["version"],
+            c["by"] + (" (flow)" if c["automatic"] else ""),
+            c["reason"],
+        ]
         for c in changes
     )
     print_table(["Time", "Action", "Version", "By", "Reason"], rows)
 
 
 def _announce(workspace: "Workspace", version: int, note: str, as_json: bool) -> None:
-    from fairsid.pipeline.package import package
+    from fairsid.release.package import package
 
     bento = package(workspace) if workspace.store.current("snapshot") else None
     packed = f"Its Bento is {bento}." if bento else "Serving it needs `fairsid refresh`."
@@ -214,7 +221,7 @@ def _announce(workspace: "Workspace", version: int, note: str, as_json: bool) ->
 def _delete(
     workspace: "Workspace", registry: "Registry", versions: list[int], reason: str, as_json: bool
 ) -> None:
-    from fairsid.pipeline.package import remove_bentos
+    from fairsid.release.package import remove_bentos
 
     registry.delete(versions, reason)
     remove_bentos(workspace, versions)

@@ -27,10 +27,10 @@ def audit(
         raise InputError("Give --export-requests first, then --recommendations with the answers.")
     from fairsid.audit.report import render_report
     from fairsid.cli.report import print_lists, write_page
-    from fairsid.pipeline.output_files import write_tables
-    from fairsid.pipeline.outside_lists import audit_file, requests_to_answer
-    from fairsid.pipeline.workspace import Workspace
+    from fairsid.operations.output_files import write_tables
+    from fairsid.operations.outside_lists import audit_file, requests_to_answer
     from fairsid.progress import show_log
+    from fairsid.workspace.workspace import Workspace
 
     show_log()
     workspace = Workspace.open(folder)
@@ -70,8 +70,8 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Fit the Isotonic Layer to any model's scores. Labels may be empty in some rows."""
-    from fairsid.pipeline.output_files import write_tables
-    from fairsid.pipeline.outside_scores import calibrate_file
+    from fairsid.operations.output_files import write_tables
+    from fairsid.operations.outside_scores import calibrate_file
 
     if out and out.resolve() == file.resolve():
         raise InputError("--out would replace the input. Choose another name.")
@@ -93,8 +93,8 @@ def calibrate(
     print_table(
         ["", "Log loss", "ECE"],
         (
-            [name, f"{its['log_loss']:.5f}", f"{its['ece']:.4f}"]
-            for name, its in summary["methods"].items()
+            [name, f"{figures['log_loss']:.5f}", f"{figures['ece']:.4f}"]
+            for name, figures in summary["methods"].items()
         ),
     )
     print(

@@ -12,8 +12,8 @@ from fairsid.cli.output import print_table
 from fairsid.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from fairsid.serving.messages import Answer
-    from fairsid.serving.recommender import Recommender
+    from fairsid.recommend.messages import Answer
+    from fairsid.recommend.recommender import Recommender
 
 SHOWN_HISTORY = 10
 FALLBACKS = {
@@ -71,11 +71,11 @@ def recommend(
     if one + (events is not None) + all_users != 1:
         raise InputError("Give one of --user, --history, --attribute, --events and --all-users.")
 
-    from fairsid.pipeline import batch
-    from fairsid.pipeline.output_files import write_tables
-    from fairsid.serving.messages import Request, parse
-    from fairsid.serving.recommender import Recommender
-    from fairsid.serving.tables import answer_table
+    from fairsid.operations import batch
+    from fairsid.operations.output_files import write_tables
+    from fairsid.recommend.messages import Request, parse
+    from fairsid.recommend.recommender import Recommender
+    from fairsid.recommend.tables import answer_table
 
     added = list(map(_entry, [*(history or ()), *(more_history or ())]))
     fields: dict[str, Any] = {
@@ -84,9 +84,9 @@ def recommend(
         "exclude_seen": exclude_seen,
         "titles": titles,
     }
-    if any("=" not in its for its in attributes or ()):
+    if any("=" not in pair for pair in attributes or ()):
         raise InputError("Write an attribute as --attribute NAME=VALUE.")
-    fields |= {"now": now, "user": dict(its.split("=", 1) for its in attributes or ())}
+    fields |= {"now": now, "user": dict(pair.split("=", 1) for pair in attributes or ())}
     request = parse(Request, fields | _filters(k, exclude, allow, where))
     # Starting a GPU takes longer than one list does.
     recommender = Recommender.load(folder, model, "cpu" if one else "auto")
@@ -95,7 +95,9 @@ def recommend(
         return
     [answer] = recommender.recommend_many([request])
     if out:
-        write_tables([answer_table(recommender, request, answer)], out, as_json)
+        write_tables(
+            [answer_table(recommender.bundle.calibrator.outcomes, request, answer)], out, as_json
+        )
     elif as_json:
         print(answer.model_dump_json())
     else:
@@ -114,7 +116,7 @@ def similar(
     as_json: Json = False,
 ) -> None:
     """The items that are most like one item, as for a product page."""
-    from fairsid.serving.recommender import Recommender
+    from fairsid.recommend.recommender import Recommender
 
     filters = _filters(k, exclude, allow, where)
     answer = Recommender.load(folder, model, "cpu").similar(item_id, titles=True, **filters)
@@ -124,7 +126,7 @@ def similar(
     if answer.fallback:
         print(FALLBACKS[answer.fallback])
     rows = (
-        [n, its.item_id, f"{its.score:.3f}", its.title] for n, its in enumerate(answer.items, 1)
+        [n, item.item_id, f"{item.score:.3f}", item.title] for n, item in enumerate(answer.items, 1)
     )
     print_table(["Rank", "Item", "Score", "Title"], rows)
 

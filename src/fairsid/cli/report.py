@@ -26,9 +26,9 @@ def report(
     from fairsid.audit.live import look_at_snapshot
     from fairsid.audit.report import render_report
     from fairsid.audit.results import Audit
-    from fairsid.pipeline.params import PARAMS
-    from fairsid.serving.recommender import Recommender
-    from fairsid.serving.store import Store
+    from fairsid.recommend.recommender import Recommender
+    from fairsid.store.store import Store
+    from fairsid.workspace.template import PARAMS
 
     store, recommender = Store(folder), Recommender.load(folder, model)
     version, audit = recommender.version, Audit.model_validate(recommender.bundle.audit)
@@ -57,7 +57,7 @@ def write_page(folder: Path, name: str, html: str) -> Path:
 
 def print_summary(bundle: Path, version: int, verdict: "Verdict | None") -> None:
     from fairsid.audit.results import CONSTANT, OURS, Audit
-    from fairsid.serving.bundle import BundleFacts
+    from fairsid.store.bundle import BundleFacts
 
     audit, policy = Audit.load(bundle), BundleFacts.load(bundle).policy
     seen = "excluded" if policy.exclude_seen else "included"
@@ -70,11 +70,11 @@ def print_summary(bundle: Path, version: int, verdict: "Verdict | None") -> None
         ["Probability of", "Observed / expected", "Log loss", "A constant's"],
         (
             [
-                its.outcome,
-                f"{its.methods[OURS].observed_over_expected:.2f}",
-                *(f"{its.methods[name].log_loss:.4f}" for name in (OURS, CONSTANT)),
+                outcome.outcome,
+                f"{outcome.methods[OURS].observed_over_expected:.2f}",
+                *(f"{outcome.methods[name].log_loss:.4f}" for name in (OURS, CONSTANT)),
             ]
-            for its in audit.calibration
+            for outcome in audit.calibration
         ),
     )
     if verdict:
@@ -85,7 +85,13 @@ def print_lists(systems: "dict[str, ListQuality]") -> None:
     print_table(
         ["", "Recall@10", "NDCG@10", "Popularity bias (DGU)", "Coverage"],
         (
-            [name, f"{its.recall:.4f}", f"{its.ndcg:.4f}", f"{its.dgu:.3f}", f"{its.coverage:.0%}"]
-            for name, its in systems.items()
+            [
+                name,
+                f"{quality.recall:.4f}",
+                f"{quality.ndcg:.4f}",
+                f"{quality.dgu:.3f}",
+                f"{quality.coverage:.0%}",
+            ]
+            for name, quality in systems.items()
         ),
     )

@@ -25,9 +25,9 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the champion over HTTP and follow it, or serve one version for an A/B test."""
-    from fairsid.pipeline.workspace import Workspace
     from fairsid.serving.guard import TOKEN_VARIABLE
     from fairsid.serving.service import Setup
+    from fairsid.workspace.workspace import Workspace
 
     try:
         address = ip_address("127.0.0.1" if host == "localhost" else host)

@@ -32,8 +32,8 @@ def init(
     overrides: Overrides = None,
 ) -> None:
     """Make a workspace: settings, stages, the flow and the service."""
+    from fairsid.flow.create import create_workspace
     from fairsid.overrides import parse_overrides
-    from fairsid.pipeline.create import create_workspace
 
     files = {
         "data.events": events,
@@ -59,19 +59,18 @@ def run(
     """Train, audit and register a model; if the gate approves, promote and package it."""
     from fairsid.audit.results import Audit
     from fairsid.cli.report import print_summary
+    from fairsid.flow.prefect import run_flow
     from fairsid.overrides import parse_overrides
-    from fairsid.pipeline.prefect import run_flow
-    from fairsid.pipeline.run import running
-    from fairsid.pipeline.upgrade import require_upgraded
     from fairsid.progress import show_log
+    from fairsid.store.store import Store
+    from fairsid.workspace.upgrade import require_upgraded
 
     show_log()
     require_upgraded(folder)
     changes = parse_overrides(overrides)
-    with running(folder, changes, cold=cold, accept_input=accept_input, wait=False) as workspace:
-        outcome = run_flow(workspace.root, "training")
+    outcome = run_flow(folder, "training", changes, cold=cold, accept_input=accept_input)
     version, verdict = outcome.version, outcome.verdict
-    bundle, promote = workspace.store.bundle(version), f"models promote {version}"
+    bundle, promote = Store(folder).bundle(version), f"models promote {version}"
     if as_json:
         result = {"version": version, "promoted": outcome.promoted, "summary": outcome.summary}
         print(json.dumps(result | verdict.model_dump() | {"metrics": Audit.load(bundle).metrics()}))
@@ -91,20 +90,18 @@ def run(
 
 def refresh(folder: Folder = Path(), accept_input: AcceptInput = False) -> None:
     """Reread the inputs and serve their items and histories, with no training."""
-    from fairsid.pipeline.prefect import run_flow
-    from fairsid.pipeline.run import running
+    from fairsid.flow.prefect import run_flow
     from fairsid.progress import show_log
 
     show_log()
-    with running(folder, accept_input=accept_input, wait=False) as workspace:
-        run_flow(workspace.root, "refresh")
+    run_flow(folder, "refresh", accept_input=accept_input)
 
 
 def upgrade(folder: Folder = Path()) -> None:
-    """Bring the workspace's dvc.yaml and params.yaml up to date, keeping your edits."""
-    from fairsid.pipeline.lock import locked
-    from fairsid.pipeline.params import params_path
-    from fairsid.pipeline.upgrade import upgrade
+    """Bring the workspace's dvc.yaml, params.yaml and flows up to date, keeping your edits."""
+    from fairsid.workspace.lock import locked
+    from fairsid.workspace.params import params_path
+    from fairsid.workspace.upgrade import upgrade
 
     with locked(params_path(folder).parent.resolve()):
         changes = upgrade(folder)
@@ -126,9 +123,9 @@ def schedule(
     folder: Folder = Path(),
 ) -> None:
     """Serve the flows as Prefect deployments. Times are in data.time_zone."""
-    from fairsid.pipeline.schedule import schedule
-    from fairsid.pipeline.workspace import Workspace
+    from fairsid.flow.schedule import schedule
     from fairsid.progress import show_log
+    from fairsid.workspace.workspace import Workspace
 
     show_log()
     workspace = Workspace.open(folder)
@@ -138,7 +135,7 @@ def schedule(
 
 def stage(name: str, folder: Folder = Path()) -> None:
     """Run one stage, whether or not it is up to date. dvc.yaml calls this."""
-    from fairsid.pipeline.dvc import LOG_PREFIX, run_for_dvc
+    from fairsid.flow.dvc import LOG_PREFIX, run_for_dvc
     from fairsid.progress import show_log
 
     show_log(sys.stdout, LOG_PREFIX)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from fairsid.data.reading.summary import ONLY_AN_ORDER
 from fairsid.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,23 +31,21 @@ _FILLED = "column_values_to_not_be_null"
 _BETWEEN = "column_values_to_be_between"
 _UNIQUE_SHARE = "column_proportion_of_unique_values_to_be_between"
 _YEARS = {"min_value": 631_152_000_000, "max_value": 4_102_444_800_000}
-_DATED, _TITLED, _DISTINCT = (
-    "Times lie between 1990 and 2100",
-    "Most items have a title",
-    "Most texts differ",
-)
+_DATED = _expect("warning", "Times lie between 1990 and 2100", _BETWEEN, column="time", **_YEARS)
+_TITLED = _expect("warning", "Most items have a title", _FILLED, column="title", mostly=0.8)
+_DISTINCT = _expect("warning", "Most texts differ", _UNIQUE_SHARE, column="text", min_value=0.5)
 _DEFAULT_SUITES = {
     "events": [
         _expect("critical", "Every event has a user", _FILLED, column="user_id"),
         _expect("critical", "Every event has an item", _FILLED, column="item_id"),
-        _expect("warning", _DATED, _BETWEEN, column="time", **_YEARS),
+        _DATED,
         _expect("warning", "Users come back", _UNIQUE_SHARE, column="user_id", max_value=0.5),
         _expect("warning", "Items recur", _UNIQUE_SHARE, column="item_id", max_value=0.5),
     ],
     "items": [
         _expect("critical", "Item ids differ", "column_values_to_be_unique", column="item_id"),
-        _expect("warning", _TITLED, _FILLED, column="title", mostly=0.8),
-        _expect("warning", _DISTINCT, _UNIQUE_SHARE, column="text", min_value=0.5),
+        _TITLED,
+        _DISTINCT,
     ],
     "impressions": [
         _expect("critical", "Positions start at 1", _BETWEEN, column="position", min_value=1),
@@ -124,11 +121,18 @@ def _applies(expectation: Any, name: str, inputs: "Inputs") -> bool:
         return False
     if getattr(expectation, "column", None) == "time" and not summary.has_times:
         return False
-    return {
-        _DATED: not any(ONLY_AN_ORDER in note for note in summary.notes),
-        _TITLED: "title" in described,
-        _DISTINCT: "title" in described and "vector" not in inputs.items.column_names,
-    }.get(expectation.description, True)
+    needs = [
+        (_DATED, summary.has_dates),
+        (_TITLED, "title" in described),
+        (_DISTINCT, "title" in described and "vector" not in inputs.items.column_names),
+    ]
+    return all(met for default, met in needs if _is_default(expectation, default))
+
+
+def _is_default(expectation: Any, default: dict[str, Any]) -> bool:
+    """By what it tests, however it is described."""
+    same = (getattr(expectation, name, None) == value for name, value in default["kwargs"].items())
+    return expectation.expectation_type == default["type"] and all(same)
 
 
 def _load_suite(path: Path, where: str) -> list[Any]:

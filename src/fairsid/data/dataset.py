@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from fairsid.data.activity import Activity
+from fairsid.data.counts.activity import Activity
 from fairsid.data.events import NEVER, Events, Part, Requests
 from fairsid.data.histories import NO_TIME, Queries
 from fairsid.data.id_hashes import id_hashes, tuning_users
@@ -140,7 +140,7 @@ class Dataset:
         return self._counter()(self.events)
 
     def _counter(self) -> Callable[[Events], Activity]:
-        from fairsid.data.counting import count_activity  # Serving does without SciPy.
+        from fairsid.data.counts.counting import count_activity  # Serving does without SciPy.
 
         return partial(count_activity, listed=self.listed, segments=self._user_segments)
 

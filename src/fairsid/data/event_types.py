@@ -14,13 +14,15 @@ _STRENGTHS = (
 )
 STRONG, VIEW = "|".join(_STRENGTHS), "(page)?view.*"
 _THING = "(item|order|product|cart)"
-_OF = f"({_THING}|purchase|basket|wishlist)?(%s)(e|s|ed|al|ped|den|l?ed|l?ation)?({_THING}|from.*)?"
+_OF = f"({_THING}|purchase|basket|wishlist)?(%s)(e|s|ed|al|ped|den|l?ed|l?ation)?"
+_OF += f"({_THING}|from.*|by.*|issued|request(ed)?|approved|completed)?"
 # These types are no events. A dislike bars its item, and what was undone has been seen.
 DISLIKED = _OF % "dislik|hid|thumbsdown|downvot|notinterested"
-UNDONE = _OF % "return|refund|cancel|remov|delet|unlik|unfavou?rit|unsav|skip"
-_ONLY_SHOWN = ".*impress(ion)?s?|" + _OF % "impression|shown|displayed|exposed|exposure"
+UNDONE = _OF % "return|refund|chargeback|cancel|remov|delet|unlik|unfavou?rit|unsav|skip"
+_ONLY_SHOWN = ".*(impress(ion)?s?|shown|displayed)|" + _OF % "impression|shown|exposed|exposure"
 _ONLY_SHOWN += f"|view({_THING}list|promotion|searchresults)|({_THING}list|promotion)viewed"
-NO_EVENT = f"{DISLIKED}|{UNDONE}|{_ONLY_SHOWN}"
+FAILED = "fail(ed|ure)?|void(ed)?|declined|rejected"
+NO_EVENT = f"{DISLIKED}|{UNDONE}|{_ONLY_SHOWN}|(order|purchase|payment|checkout)?({FAILED})"
 MIN_OBJECTIVE_EVENTS = 5000
 MAX_TYPES = 100
 

@@ -14,7 +14,7 @@ NO_TIME, NO_TYPE = np.iinfo(np.int64).min // 4, -1  # Differences of times must 
 class Histories(Ragged):
     """Items, oldest first. Each column is as long as `values`."""
 
-    times: Array  # Milliseconds. A history has all its times or none.
+    times: Array  # Milliseconds. Only the last entries of a history may lack one.
     types: Array
     quantities: Array  # NaN where unknown.
 
@@ -44,12 +44,6 @@ class Queries:
     histories: Histories
     now: Array  # Milliseconds, or NO_TIME.
     segments: Array  # [requests, user attributes] -1 where unknown.
-
-    @classmethod
-    def of(cls, histories: Ragged, now: int = NO_TIME) -> Self:
-        """For users with no attributes."""
-        full = histories if isinstance(histories, Histories) else Histories.bare(histories)
-        return cls(full, np.full(len(full), now), np.zeros((len(full), 0), np.int32))
 
     def __len__(self) -> int:
         return len(self.now)

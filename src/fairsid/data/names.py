@@ -1,4 +1,4 @@
-"""Names of columns and ids, spelt alike when files are read and when requests are answered."""
+"""Names and words, spelt alike when files are read and when requests are answered."""
 
 import re
 import unicodedata
@@ -6,6 +6,8 @@ import unicodedata
 RECBOLE_TYPE = r":(token|float)(_seq)?$"
 # After a catalogue column's name, it names the column that holds each cell's values as a list.
 AS_LIST = "[]"
+YES, NO = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
+TRUTH = dict.fromkeys(YES, True) | dict.fromkeys(NO, False)
 
 
 def snake_case(name: str) -> str:

@@ -157,7 +157,9 @@ def _check_enough(events: Events, training: Events, settings: SplitSettings) -> 
         if found < needed
     ]
     if lacking:
-        other = ", or set split.method=leave_last_out" * (settings.method != "leave_last_out")
+        other = (
+            "" if settings.method == "leave_last_out" else ", or set split.method=leave_last_out"
+        )
         users = len(np.unique(events.user))
         heading = f"{len(events):,} events of {users:,} users are too few to learn from and audit:"
         remedy = f"Bring a log with more returning users{other}."

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from fairsid.hardware import upload
 from fairsid.model.head import token_offsets
 from fairsid.model.network import GenerativeModel
-from fairsid.model.new_items import borrow_for_new_items
+from fairsid.model.new_items import fill_cold_items
 from fairsid.model.pairs import pair_dots, row_log_softmax
 from fairsid.ragged import Array, Ragged
 from fairsid.tokenizer.tree import IdTree
@@ -22,7 +22,7 @@ class Generator:
 
     @torch.no_grad()
     def __init__(
-        self, model: GenerativeModel, hidden: Array | None = None, borrows: bool = True
+        self, model: GenerativeModel, hidden: Array | None = None, fills_cold_items: bool = True
     ) -> None:
         """hidden: [items] bool. These count as untrained."""
         self.model, self.device, items = model, model.device, model.items
@@ -33,8 +33,8 @@ class Generator:
             self.units[chunk] = model.item_table(chunk, is_trained[chunk, None])
         self.norms = self.units.norm(dim=1, keepdim=True).clamp(min=1e-12)
         self.units /= self.norms
-        if borrows:
-            borrow_for_new_items(items, is_trained, self.units)
+        if fills_cold_items:
+            fill_cold_items(items, is_trained, self.units)
         self.trained = is_trained.nonzero()[:, 0]
         self.member = is_trained.cumsum(0).sub_(1).masked_fill_(~is_trained, -1)  # Of `trained`.
         self.tree = IdTree(items.codes[self.trained, : len(model.offsets)], items.origins.shape[1])

@@ -99,7 +99,9 @@ class GenerativeModel(nn.Module):
             known = torch.arange(len(items))
             known[len(self.items) :] = -1
         weights, origins = self.state_dict(), items.origins
-        weights = {name: its for name, its in weights.items() if not name.startswith("backbone.")}
+        weights = {
+            name: tensor for name, tensor in weights.items() if not name.startswith("backbone.")
+        }
         weights["item_embeddings"] = known_rows(self.item_embeddings, known.to(self.device))
         if origins.shape != self.items.origins.shape:
             for name in TOKEN_TABLES:

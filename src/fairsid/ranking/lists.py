@@ -12,11 +12,12 @@ from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import MAX_ROWS, best_of_each_row, distinct, keys_of
 from fairsid.ranking.policy import Policy
 from fairsid.ranking.profiles import Profiles
-from fairsid.ranking.restrictions import Restrictions, Shelf
+from fairsid.ranking.restrictions import ItemMask, Restrictions
 from fairsid.ranking.scorer import Scorer
-from fairsid.ranking.sources import Search, candidates
+from fairsid.ranking.sources import candidates
+from fairsid.ranking.sources.search import Search
 
-MAX_RANKED = 2000  # So many allowed items are all ranked. More are searched as a shelf.
+MAX_RANKED = 2000  # So many allowed items are all ranked. More are searched as a mask.
 LISTED_PER_BATCH, BATCH = 2**20, min(128, MAX_ROWS)
 
 
@@ -72,21 +73,25 @@ def fill(ranked: Ranked, scorer: Scorer, scored: Scored) -> None:
 
 @torch.inference_mode()
 def score(scorer: Scorer, queries: Queries, k: int, restrictions: Restrictions) -> Iterator[Scored]:
-    for requests, its in _batches(restrictions, len(scorer.state.activity.counts)):
+
+    for requests, of_batch in _batches(restrictions, len(scorer.state.activity.counts)):
         profiles = scorer.profiles(queries[requests])
-        pairs = generate(profiles, its, scorer.policy, k)
+
+        pairs = generate(profiles, of_batch, scorer.policy, k)
+
         has_history = profiles.lengths[pairs.rows] > 0
+
         yield Scored(requests, pairs.rows, pairs.items, scorer.logits(pairs), has_history)
 
 
 def generate(profiles: Profiles, restrictions: Restrictions, policy: Policy, k: int) -> Pairs:
     """restrictions: all of one kind."""
-    listed, shelf = restrictions.listed, restrictions.shelf
+    listed, mask = restrictions.listed, restrictions.mask
     if not restrictions.allows[0]:
-        return Pairs(profiles, candidates(Search(profiles, listed, shelf, policy), k))
+        return Pairs(profiles, candidates(Search(profiles, listed, mask, policy), k))
     rows, items = listed.pairs()
     keys = keys_of(rows, items)
-    return Pairs(profiles, distinct(keys[shelf.holds[items]] if shelf else keys))
+    return Pairs(profiles, distinct(keys[mask.allowed[items]] if mask else keys))
 
 
 def batches(rows: Array, size: int = BATCH) -> list[Array]:
@@ -94,7 +99,7 @@ def batches(rows: Array, size: int = BATCH) -> list[Array]:
 
 
 def _batches(restrictions: Restrictions, items: int) -> Iterator[tuple[Array, Restrictions]]:
-    listed, allows, shelf = restrictions.listed, restrictions.allows, restrictions.shelf
+    listed, allows, mask = restrictions.listed, restrictions.allows, restrictions.mask
     lengths = listed.lengths
     many = allows & (lengths > MAX_RANKED)
     for chosen in (~allows, allows & ~many):
@@ -104,5 +109,5 @@ def _batches(restrictions: Restrictions, items: int) -> Iterator[tuple[Array, Re
     for row in many.nonzero()[0].tolist():
         holds = np.zeros(items, bool)
         holds[listed.row(row)] = True
-        own = Shelf(holds & shelf.holds if shelf else holds)
+        own = ItemMask(holds & mask.allowed if mask else holds)
         yield np.array([row]), Restrictions.of_seen(Ragged.from_lists([[]]), False, own)

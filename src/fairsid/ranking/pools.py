@@ -9,7 +9,7 @@ from torch import Tensor
 from fairsid.model.generator import Generator
 from fairsid.model.pairs import pair_dots
 from fairsid.ragged import Array
-from fairsid.ranking.restrictions import Shelf
+from fairsid.ranking.restrictions import ItemMask
 
 GROUP, REACH, TIE_STEP = 16, 64, 2e-7
 
@@ -25,18 +25,18 @@ class Pool:
 
     @torch.no_grad()
     def best(
-        self, queries: list[Tensor], count: int, barred: tuple[Array, Array], shelf: Shelf | None
+        self, queries: list[Tensor], count: int, barred: tuple[Array, Array], mask: ItemMask | None
     ) -> tuple[Array, Array]:
         """Rows and items, by scoring every item. barred: rows and items to leave out."""
         tensor, scores = (
             self.generator.tensor,
             torch.addmm(self._ties, torch.cat(queries, 1), self._columns),
         )
-        if shelf:
-            scores += shelf.noted(self, lambda: self._offsets(shelf))
+        if mask:
+            scores += mask.cached(self, "offsets", lambda: self._offsets(mask))
         rows, places = barred[0], self.places[barred[1]]
         scores[tensor(rows[places >= 0]), tensor(places[places >= 0])] = -torch.inf
-        best, found = (its.cpu().numpy() for its in _top_k(scores, min(count, len(self))))
+        best, found = (tensor.cpu().numpy() for tensor in _top_k(scores, min(count, len(self))))
         kept = best > -np.inf
         return kept.nonzero()[0], self.items[found[kept]]
 
@@ -47,19 +47,21 @@ class Pool:
             tuple(map(self.generator.tensor, (rows, items))),
             zip(queries, self.tables, strict=True),
         )
-        return torch.stack([pair_dots(*its, *pairs) for its in both]).sum(0).cpu().numpy()
+        return torch.stack([pair_dots(*factors, *pairs) for factors in both]).sum(0).cpu().numpy()
 
-    def around(self, items: Array, shelf: Shelf | None) -> Array:
+    def around(self, items: Array, mask: ItemMask | None) -> Array:
         """[items, neighbours] those whose IDs are closest to each of these."""
         prefixes, members, order = self._by_id
-        if shelf:
-            kept = shelf.noted(self, lambda: shelf.holds[members].nonzero()[0].astype("i"))
-        size = len(kept) if shelf else len(members)
+        if mask:
+            kept = mask.cached(
+                self, "places", lambda: mask.allowed[members].nonzero()[0].astype("i")
+            )
+        size = len(kept) if mask else len(members)
         middles = order.searchsorted(prefixes[items])
-        middles = kept.searchsorted(middles.astype("i")) if shelf else middles
+        middles = kept.searchsorted(middles.astype("i")) if mask else middles
         width = min(2 * REACH, size)
         places = (middles - REACH).clip(0, size - width)[:, None] + np.arange(width)
-        return members[kept[places] if shelf else places]
+        return members[kept[places] if mask else places]
 
     @cached_property
     def _by_id(self) -> tuple[Array, Array, Array]:
@@ -78,8 +80,8 @@ class Pool:
         """Of items that nothing tells apart, the same ones win in a batch as alone."""
         return torch.arange(len(self), device=self.generator.device) * -TIE_STEP
 
-    def _offsets(self, shelf: Shelf) -> Tensor:
-        return self.generator.tensor(np.where(shelf.holds[self.items], 0, -np.inf).astype("f"))
+    def _offsets(self, mask: ItemMask) -> Tensor:
+        return self.generator.tensor(np.where(mask.allowed[self.items], 0, -np.inf).astype("f"))
 
 
 def _top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:

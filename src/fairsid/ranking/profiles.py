@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
-from fairsid.data.activity import NEIGHBOURS
+from fairsid.data.counts.activity import NEIGHBOURS
 from fairsid.data.histories import NO_TIME, Queries
 from fairsid.ragged import Array
 from fairsid.ranking.keyed import Groups, best_of_each_row, keys_of, pairs_of
@@ -55,7 +55,9 @@ class Profiles:
         # Seconds after the snapshot's newest event, or NaN.
         end = state.activity.newest_time if state.vocabulary.has_times else None
         self.times, now = _seconds(times, end), _seconds(queries.now, end if horizon else None)
-        self.last_visit = self.of_last_event(self.times)  # [requests]
+        timed = self.total(np.isfinite(self.times)).astype(np.int64)
+        last_timed = np.where(timed, histories.starts + timed - 1, -1)
+        self.last_visit = np.append(self.times, np.nan)[last_timed]  # [requests]
         now, known = (
             np.where(now < self.last_visit, self.last_visit, now),
             np.fmax(self.last_visit, 0),
@@ -64,6 +66,9 @@ class Profiles:
         wait = np.where(now - known > STALE * horizon, TYPICAL_WAIT * horizon, horizon)
         self.now = np.minimum(now, known + wait)
         self.snapshot_age = self.now.clip(0, horizon)  # [requests]
+        if (mixed := (timed > 0) & (timed < self.lengths)).any():  # Their bare ids happen now.
+            self.last_visit = np.where(mixed, np.fmax(self.now, self.last_visit), self.last_visit)
+            self.times = np.where(np.isnan(self.times), self.last_visit[rows], self.times)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -74,6 +79,12 @@ class Profiles:
 
     def shares(self, weights: Array) -> Array:
         return weights / self.total(weights)[self.rows]
+
+    def mean_where_known(self, values: Array) -> Array:
+        """[requests], in which later baskets weigh more. NaN if no event has a value."""
+        weights = self.slow * np.isfinite(values)
+        total = self.total(weights)
+        return self.total(weights * np.nan_to_num(values)) / np.where(total, total, np.nan)
 
     def of_last_event(self, values: Array) -> Array:
         """[requests], NaN with no history."""

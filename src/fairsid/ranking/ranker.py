@@ -29,7 +29,7 @@ class Ranker(nn.Module):
         # Features are held within the range that training saw, so nothing is extrapolated.
         self.low, self.high = (nn.Buffer(torch.full([size], end)) for end in (-1e30, 1e30))
         self.mean, self.scale = nn.Buffer(torch.zeros(size)), nn.Buffer(torch.ones(size))
-        self.hidden = nn.ModuleList(nn.Linear(*its) for its in pairwise([size, *shape.widths]))
+        self.hidden = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([size, *shape.widths]))
         self.last = nn.Parameter(torch.zeros([0, *shape.widths][-1], shape.outputs))
         # For requests with no history, and with one.
         self.linear = nn.Parameter(torch.zeros(size, 2, shape.outputs))
@@ -50,11 +50,11 @@ class Ranker(nn.Module):
     @classmethod
     def mean_of(cls, members: list["Ranker"]) -> Self:
         """One wider network whose logits are the mean of theirs. They share a shape and a scale."""
-        first, weights = members[0], [its.state_dict() for its in members]
+        first, weights = members[0], [member.state_dict() for member in members]
         widths = [len(members) * width for width in first.shape.widths]
         whole, joined = cls(first.shape.model_copy(update={"widths": widths})), {}
         for name in weights[0]:
-            parts = [its[name] for its in weights]
+            parts = [state[name] for state in weights]
             if name == "last":
                 joined[name] = torch.cat(parts) / len(parts)
             elif not name.startswith("hidden"):

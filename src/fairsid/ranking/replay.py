@@ -6,7 +6,7 @@ from fairsid.data.dataset import Dataset
 from fairsid.data.events import Requests
 from fairsid.ranking.lists import Ranked, Scored, empty_lists, fill, score
 from fairsid.ranking.policy import Policy
-from fairsid.ranking.restrictions import Restrictions, Shelf
+from fairsid.ranking.restrictions import ItemMask, Restrictions
 from fairsid.ranking.scorer import Scorer
 
 
@@ -17,7 +17,7 @@ class Replay:
         """scorer: built for the dataset's catalogue. k: the longest list that will be asked for."""
         self.scorer, self.requests = scorer, requests
         self._periods = [
-            (its, list(batches)) for its, batches in _periods(scorer, dataset, requests, k)
+            (then, list(batches)) for then, batches in _periods(scorer, dataset, requests, k)
         ]
 
     def lists(self, k: int, policy: Policy | None = None) -> Ranked:
@@ -44,7 +44,7 @@ def _periods(
     for rows, activity in dataset.periods(requests.time):
         then, queries = scorer.as_of(activity), dataset.queries(requests[rows])
         assert activity.unknown is not None
-        shelf = Shelf(~activity.unknown) if activity.unknown.any() else None
-        restrictions = Restrictions.of_seen(queries.histories, then.policy.exclude_seen, shelf)
+        mask = ItemMask(~activity.unknown) if activity.unknown.any() else None
+        restrictions = Restrictions.of_seen(queries.histories, then.policy.exclude_seen, mask)
         batches = score(then, queries, k, restrictions)
-        yield then, (its._replace(requests=rows[its.requests]) for its in batches)
+        yield then, (scored._replace(requests=rows[scored.requests]) for scored in batches)

@@ -12,24 +12,18 @@ from fairsid.ragged import Array, Ragged
 T = TypeVar("T")
 
 
-class Shelf:
-    """The only items that some requests may get. Many share one, so searches keep notes on it."""
+class ItemMask:
+    """The only items that some requests may get. Many share one, so searches cache tables on it."""
 
-    def __init__(self, holds: Array) -> None:
-        self.holds = holds
-        self._notes: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+    def __init__(self, allowed: Array) -> None:
+        self.allowed = allowed
+        self._caches: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
-    def noted(self, owner: object, make: Callable[[], T]) -> T:
-        if owner not in self._notes:
-            self._notes[owner] = make()
-        return self._notes[owner]
-
-    def first(self, order: Array, count: int) -> Array:
-        """Its first `count` items in this order. It looks no further than it must."""
-        reach = 4 * count
-        while len(found := order[:reach][self.holds[order[:reach]]]) < count and reach < len(order):
-            reach *= 16
-        return found[:count]
+    def cached(self, owner: object, name: str, make: Callable[[], T]) -> T:
+        """Kept for as long as the owner lives."""
+        if name not in (cache := self._caches.setdefault(owner, {})):
+            cache[name] = make()
+        return cache[name]
 
 
 @dataclass(frozen=True)
@@ -38,12 +32,12 @@ class Restrictions:
 
     listed: Ragged
     allows: Array
-    shelf: Shelf | None = None  # For all of them.
+    mask: ItemMask | None = None  # For all of them.
 
     @classmethod
-    def of_seen(cls, histories: Ragged, exclude: bool, shelf: Shelf | None = None) -> Self:
+    def of_seen(cls, histories: Ragged, exclude: bool, mask: ItemMask | None = None) -> Self:
         return cls(
-            histories if exclude else histories.last(0), np.zeros(len(histories), bool), shelf
+            histories if exclude else histories.last(0), np.zeros(len(histories), bool), mask
         )
 
     def __getitem__(self, rows: Array) -> Self:

@@ -6,7 +6,7 @@ from typing import Self
 
 import torch
 
-from fairsid.data.activity import Activity
+from fairsid.data.counts.activity import Activity
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import NEVER
 from fairsid.data.histories import Queries
@@ -69,7 +69,9 @@ class Scorer:
         chunks = zip(
             features.split(PAIRS_PER_CHUNK), has_history.split(PAIRS_PER_CHUNK), strict=True
         )
-        return torch.cat([ranker(ranker.scaled(its), warm) for its, warm in chunks]).cpu().numpy()
+        return (
+            torch.cat([ranker(ranker.scaled(chunk), warm) for chunk, warm in chunks]).cpu().numpy()
+        )
 
     @cached_property
     def penalty(self) -> Array:

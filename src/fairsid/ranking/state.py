@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from fairsid.data.activity import Activity
+from fairsid.data.counts.activity import Activity
 from fairsid.data.dataset import Dataset, DatasetFacts
 from fairsid.id_index import rows_in
 from fairsid.model.generator import Generator
@@ -36,7 +36,9 @@ class Vocabulary:
         """facts: those of the model's training, which name the columns."""
         columns = {name.casefold(): items[name] for name in items.column_names}
         given = {name: columns.get(name.casefold()) for name in facts.categories}
-        categories = {name: _numbered(its) for name, its in given.items() if its is not None}
+        categories = {
+            name: _numbered(column) for name, column in given.items() if column is not None
+        }
         prices, logs = columns.get((facts.price or "").casefold()), None
         if prices is not None and prices.type == pa.float64():
             amounts = prices.to_numpy().astype("f")
@@ -75,7 +77,7 @@ class State:
     def best_sellers(self) -> Array:
         """Every item, by its highest share of demand in the short or the long run."""
         columns = (self.activity.columns[name] for name in ("burst", "recent", "steady", "targets"))
-        shares = np.max([its / (its.sum() + 1e-9) for its in columns], 0)
+        shares = np.max([column / (column.sum() + 1e-9) for column in columns], 0)
         return np.lexsort((-self.activity.counts, -shares))
 
     @cached_property

@@ -20,7 +20,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from fairsid.errors import TransientError
 from fairsid.registry.log import Change, Log
 from fairsid.registry.settings import RegistrySettings
-from fairsid.serving.store import PARTIAL
+from fairsid.store.store import PARTIAL
 
 LOG_TAG, ARTIFACT = "log.", "bundle"
 NAMED_TAG = "alias-set-to"  # It tells a move by someone else from one that we have yet to make.

@@ -18,12 +18,12 @@ from pydantic import BaseModel
 
 from fairsid.audit.results import Audit, Verdict
 from fairsid.errors import FairsidError, InputError
-from fairsid.registry.lock import writing
 from fairsid.registry.log import Action, Change
 from fairsid.registry.records import Records, open_records
 from fairsid.registry.settings import RegistrySettings
-from fairsid.serving.manifest import MANIFEST, digest, is_sound, verify
-from fairsid.serving.store import Store, copy_of
+from fairsid.store.lock import writing
+from fairsid.store.manifest import MANIFEST, digest, is_sound, verify
+from fairsid.store.store import Store, copy_of
 
 MAX_REASON = 500
 
@@ -56,7 +56,9 @@ class Registry:
         """A bundle that is already registered keeps its version."""
         verify(bundle)
         tags = origin | {"digest": digest(bundle), "by": _actor()}
-        same = (n for n, its in self._versions.items() if its.tags["digest"] == tags["digest"])
+        same = (
+            n for n, record in self._versions.items() if record.tags["digest"] == tags["digest"]
+        )
         version = next(same, None) or self.records.create(
             bundle, Audit.load(bundle).metrics(), parameters, tags
         )

@@ -1,1 +1,1 @@
-"""Bundle, snapshot and the Recommender that joins them."""
+"""The HTTP service."""

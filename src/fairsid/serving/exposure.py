@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
 
-from fairsid.serving.messages import Answer, Request
+from fairsid.recommend.messages import Answer, Request
 
 logger = logging.getLogger(__name__)
 

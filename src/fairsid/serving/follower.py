@@ -12,12 +12,12 @@ from typing import TypeVar
 import torch
 
 from fairsid.errors import FairsidError
-from fairsid.serving.amendments import Amendments
-from fairsid.serving.bundle import Bundle
-from fairsid.serving.location import Location
-from fairsid.serving.recommender import Recommender
-from fairsid.serving.snapshot import Snapshot
-from fairsid.serving.store import Pointer, Store, from_a_copy
+from fairsid.recommend.recommender import Recommender
+from fairsid.store.amendments import Amendments
+from fairsid.store.bundle import Bundle
+from fairsid.store.location import Location
+from fairsid.store.snapshot import Snapshot
+from fairsid.store.store import Pointer, Store, from_a_copy
 
 PARTS = ("amendment", "model", "snapshot")
 RETRY_SECONDS = 10
@@ -35,7 +35,7 @@ class Follower:
         """location: where snapshots and amendments come from after the store's own."""
         self.store, self.device, self.follows_champion = store, device, model == "champion"
         self.location = location or Location(str(store.folder))
-        snapshot, amendments = store.snapshot(), store.current("amendment")
+        snapshot, amendments = store.snapshot(), store.amendments()
         version = store.resolve(model)
         self.loaded = {
             "amendment": amendments and amendments.name,

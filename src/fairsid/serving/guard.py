@@ -53,8 +53,8 @@ class Guard:
 
 def keep_bad_requests_out_of_the_log() -> None:
     """BentoML logs each as a traceback that quotes the request. The access log has its 400."""
-    logger = logging.getLogger("bentoml._internal.server.http_app")
-    logger.addFilter(lambda _: not isinstance(sys.exception(), ValidationError))
+    for handler in (*logging.getLogger("bentoml").handlers, *logging.getLogger().handlers):
+        handler.addFilter(lambda _: not isinstance(sys.exception(), ValidationError))
 
 
 def _is_local(scope: Scope, headers: Headers) -> bool:

@@ -8,8 +8,8 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fairsid.recommend.recommender import Recommender
 from fairsid.serving.openapi import POSTS
-from fairsid.serving.recommender import Recommender
 
 LATENCIES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 5)
 GAUGES = {
@@ -41,7 +41,9 @@ class Metrics:
         self.batches.observe(len(answers))
         for fallback, count in Tally(answer.fallback for answer in answers).items():
             self.answers.labels(recommender.version, fallback or "none").inc(count)
-        rows = recommender.catalogue.rows([item.item_id for its in answers for item in its.items])
+        rows = recommender.catalogue.rows(
+            [item.item_id for answer in answers for item in answer.items]
+        )
         for group, count in Tally(recommender.popularity_groups[rows].tolist()).items():
             self.exposure.labels(group + 1).inc(count)
 

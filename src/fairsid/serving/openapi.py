@@ -43,7 +43,9 @@ class ApiPages:
 
 
 def describe() -> dict[str, Any]:
-    kinds: list[type[BaseModel]] = [getattr(messages, n) for its in POSTS.values() for n in its[1:]]
+    kinds: list[type[BaseModel]] = [
+        getattr(messages, n) for endpoint in POSTS.values() for n in endpoint[1:]
+    ]
     _, schemas = models_json_schema(
         [(k, "validation") for k in kinds], ref_template=SCHEMAS + "{model}"
     )

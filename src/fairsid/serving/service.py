@@ -17,18 +17,18 @@ from starlette.responses import JSONResponse, Response
 from fairsid.errors import InputError
 from fairsid.hardware import pick_device
 from fairsid.progress import show_log
+from fairsid.recommend.catalogue import Where
 from fairsid.serving.batcher import Batcher
-from fairsid.serving.catalogue import Where
 from fairsid.serving.connections import close_stalled_connections
 from fairsid.serving.exposure import ExposureLog
 from fairsid.serving.follower import PARTS, Follower
 from fairsid.serving.guard import TOKEN_VARIABLE, keep_bad_requests_out_of_the_log
-from fairsid.serving.location import Location
-from fairsid.serving.manifest import verify
 from fairsid.serving.messages import Answer, Answers, Request, SimilarAnswer
 from fairsid.serving.monitoring import Metrics
 from fairsid.serving.settings import ServeSettings
-from fairsid.serving.store import Store
+from fairsid.store.location import Location
+from fairsid.store.manifest import verify
+from fairsid.store.store import Store
 
 LOOK_SECONDS = 1
 TIMEOUT_SECONDS = 20  # BentoML keeps 4 kB of every request for this long, answered or not.
@@ -66,7 +66,7 @@ class Setup:
         if IN_CONTAINER and not os.environ.get(TOKEN_VARIABLE):
             raise InputError(f"In a container, the service needs a token in {TOKEN_VARIABLE}.")
         parts = self.store.bundle(self.store.resolve(self.model)), self.store.snapshot()
-        for part in (*parts, *filter(None, [self.store.current("amendment")])):
+        for part in (*parts, *filter(None, [self.store.amendments()])):
             verify(part)
         if self.settings.exposure_log:
             Path(self.settings.exposure_log).mkdir(parents=True, exist_ok=True)
@@ -100,7 +100,9 @@ class Service:
 
     async def recommend_batch(self, requests: list[Request]) -> Response:
         def answer() -> Answers:
-            columns = sum({Where.of(its): len(its.where or ()) for its in requests}.values())
+            columns = sum(
+                {Where.of(request): len(request.where or ()) for request in requests}.values()
+            )
             most = MAX_FILTERED_CELLS // len(self.follower.recommender.snapshot.items)
             if columns > most:
                 raise InputError(f"where: a batch's different filters may name {most} columns.")

@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fairsid.data.cooccurrence import chosen_near
+from fairsid.data.counts.cooccurrence import chosen_near
 from fairsid.data.dataset import Dataset, content_hash
 from fairsid.errors import InputError
 from fairsid.hardware import reproducible

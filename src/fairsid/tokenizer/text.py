@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from fairsid.errors import InputError
+from fairsid.files import replacing
 from fairsid.hardware import mixed_precision
 from fairsid.pretrained import loading
 from fairsid.progress import track
@@ -55,8 +56,8 @@ class EmbedSettings(Settings):
         if self.model != "auto":
             return self
         others, letters = (
-            pc.count_substring_regex(texts[:: len(texts) // SAMPLED_TEXTS + 1], its).to_numpy()
-            for its in (r"[^\PL\p{Latin}]", r"\pL")
+            pc.count_substring_regex(texts[:: len(texts) // SAMPLED_TEXTS + 1], pattern).to_numpy()
+            for pattern in (r"[^\PL\p{Latin}]", r"\pL")
         )
         share = (others > MIN_OTHER_LETTERS * letters).mean()
         return self.model_copy(
@@ -102,9 +103,8 @@ def embed_texts(
         digests = np.frombuffer(b"".join(keys.values()), np.uint8).reshape(len(keys), -1)
         vectors = torch.stack([known[key] for key in keys.values()])
         cache.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
-        save_tensors(partial, {"keys": torch.tensor(digests), "vectors": vectors}, space=space)
-        partial.replace(path)
+        with replacing(path) as partial:
+            save_tensors(partial, {"keys": torch.tensor(digests), "vectors": vectors}, space=space)
     return ItemVectors(torch.stack([known[keys[text]] for text in texts]), space)
 
 
@@ -119,7 +119,9 @@ class _Encoder:
         self.limit = min(settings.max_tokens, self.tokenizer.model_max_length)
         # By content, since a folder has no commit. What the files lack is drawn at random.
         weights = (w for n, w in self.network.named_parameters() if n not in report["missing_keys"])
-        digests = sorted(sha256(its.detach().float().numpy().tobytes()).digest() for its in weights)
+        digests = sorted(
+            sha256(weight.detach().float().numpy().tobytes()).digest() for weight in weights
+        )
         self.space = f"{settings.space}{REVISION}{sha256(b''.join(digests)).hexdigest()[:12]}"
 
     def require_legible(self, texts: list[str]) -> None:

@@ -1,14 +1,18 @@
 """The frozen map from an item's vector to its Semantic ID."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, silu
+from torch.nn.functional import normalize
 
-from fairsid.tensor_files import TensorRecord
+from fairsid.tensor_files import TensorRecord, load_tensors, save_tensors
+from fairsid.tokenizer.methods import Quantizer, module_of
 
 ITEMS_PER_CHUNK = 2**14
+OWN_TENSORS = ("mean", "whitening", "origins", "moves")
 ORDERING_LEVELS = 4  # More would not fit in 64 bits.
 
 
@@ -45,23 +49,34 @@ class CodedItems(TensorRecord):
 
 
 @dataclass(frozen=True)
-class Tokenizer(TensorRecord):
+class Tokenizer:
     mean: Tensor  # [raw dimensions]
     whitening: Tensor  # [raw dimensions, dimensions]
-    hidden_layer: Tensor  # [hidden, dimensions]
-    latent_layer: Tensor  # [latent, hidden]
-    codebooks: Tensor  # [levels, codewords, latent]
+    kind: str
+    quantizer: Quantizer
     # The identity until the codebook is rebalanced:
     origins: Tensor  # As in CodedItems.
     moves: Tensor  # [levels - 1, codewords, codewords] the token, by codeword and next codeword.
 
+    @property
+    def codebooks(self) -> Tensor:
+        return self.quantizer.codebooks
+
+    def save(self, path: Path) -> None:
+        own = {name: getattr(self, name) for name in OWN_TENSORS}
+        save_tensors(path, own | self.quantizer.tensors(), kind=self.kind)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        tensors, facts = load_tensors(path)
+        kind = facts.get("kind", "autoencoder")  # Format 2 stores every method as one.
+        own = {name: tensors.pop(name) for name in OWN_TENSORS}
+        return cls(kind=kind, quantizer=module_of(kind).Quantizer(**tensors), **own)
+
     def residuals(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Codewords [items, levels] and what entered each level [items, levels, latent]."""
-        latents = (
-            encode(chunk, self.hidden_layer, self.latent_layer)
-            for chunk in vectors.split(ITEMS_PER_CHUNK)
-        )
-        codewords, residuals = zip(*(quantize(its, self.codebooks) for its in latents), strict=True)
+        chunks = map(self.quantizer.quantize, vectors.split(ITEMS_PER_CHUNK))
+        codewords, residuals = zip(*chunks, strict=True)
         return torch.cat(codewords), torch.cat(residuals)
 
     def misfit(self, vectors: Tensor) -> Tensor:
@@ -86,22 +101,3 @@ class Tokenizer(TensorRecord):
 
 def whiten(raw: Tensor, mean: Tensor, whitening: Tensor) -> Tensor:
     return normalize((raw - mean) @ whitening) * raw.any(1, keepdim=True)
-
-
-def encode(vectors: Tensor, hidden_layer: Tensor, latent_layer: Tensor) -> Tensor:
-    scaled = vectors * vectors.shape[1] ** 0.5  # Unit variance in each dimension.
-    return silu(scaled @ hidden_layer.T) @ latent_layer.T
-
-
-def squared_distances(points: Tensor, codewords: Tensor) -> Tensor:
-    products = points @ codewords.T
-    return (points.square().sum(1, keepdim=True) - 2 * products + codewords.square().sum(1)).relu()
-
-
-def quantize(latents: Tensor, codebooks: Tensor) -> tuple[Tensor, Tensor]:
-    """Each level takes the nearest codeword and passes on what is left."""
-    codewords, residuals = [], [latents]
-    for codebook in codebooks.detach():
-        codewords.append(squared_distances(residuals[-1].detach(), codebook).argmin(1))
-        residuals.append(residuals[-1] - codebook[codewords[-1]])
-    return torch.stack(codewords, 1), torch.stack(residuals[:-1], 1)

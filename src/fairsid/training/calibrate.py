@@ -95,9 +95,9 @@ def _reordering_wins(scorer: Scorer, dataset: Dataset) -> bool:
         return False
     requests = dataset.requests(Part.FIT).sample(MAX_REQUESTS)
     scored = Replay(scorer, dataset, requests, K)
-    policies = (scorer.policy.model_copy(update={"reorder": its}) for its in (False, True))
+    policies = (scorer.policy.model_copy(update={"reorder": reorder}) for reorder in (False, True))
     plain, reordered = (
-        ndcg(scored.lists(K, its).items, requests.targets).mean() for its in policies
+        ndcg(scored.lists(K, policy).items, requests.targets).mean() for policy in policies
     )
     logger.info("Validation NDCG@10: %.4f, and %.4f in the order of clicks.", plain, reordered)
     return bool(reordered > plain)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from fairsid.audit.metrics import K, group_unfairness, ndcg
-from fairsid.data.activity import popularity_groups
+from fairsid.data.counts.activity import popularity_groups
 from fairsid.data.dataset import Dataset
 from fairsid.model.frequency import Correction, Frequencies, Schedule
 from fairsid.progress import track
@@ -60,7 +60,7 @@ def make_fair(validation: Replay, dataset: Dataset, settings: DebiasSettings) ->
         return policy
     kinds = [settings.frequencies] if settings.frequencies else ["item", "recent"]
     corrections = (policy.correction.model_copy(update={"frequencies": kind}) for kind in kinds)
-    starts = (policy.model_copy(update={"correction": its}) for its in corrections)
+    starts = (policy.model_copy(update={"correction": correction}) for correction in corrections)
     picks = [pick_strength(start, validation, dataset, settings.budget) for start in starts]
     policy = min(picks, key=lambda pick: _fairest(pick.trials).dgu)
     plain, best = policy.trials[0], _fairest(policy.trials)
@@ -88,7 +88,9 @@ def pick_strength(policy: Policy, validation: Replay, dataset: Dataset, budget: 
     def measure(strength: float) -> tuple[Array, float, float]:
         """Each user's NDCG, DGU, and how far best sellers are still favoured."""
         lists = validation.lists(K, policy.at(strength)).items
-        gaps, now = (group_unfairness(lists, requests.histories, its) for its in (groups, current))
+        gaps, now = (
+            group_unfairness(lists, requests.histories, grouping) for grouping in (groups, current)
+        )
         return np.bincount(user, ndcg(lists, requests.targets)), np.ptp(gaps), now[0]
 
     plain, dgu, favour = measure(0)

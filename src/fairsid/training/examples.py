@@ -19,7 +19,7 @@ from fairsid.ranking.keyed import find, keys_of
 from fairsid.ranking.lists import batches, generate
 from fairsid.ranking.policy import Policy
 from fairsid.ranking.profiles import MAX_HISTORY, Profiles
-from fairsid.ranking.restrictions import Restrictions, Shelf
+from fairsid.ranking.restrictions import ItemMask, Restrictions
 from fairsid.ranking.state import State, Vocabulary
 
 # Each request draws a number from 0 to 1. In these ranges, it is asked without that part.
@@ -51,9 +51,9 @@ class Examples:
     def joined(cls, parts: list[Self]) -> Self:
         columns = ("features", "labels", "sizes", "gains", "has_history", "snapshots")
         arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(its, name) for its in parts]) for name in columns
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in columns
         }
-        return replace(parts[0], horizon=max(its.horizon for its in parts), **arrays)
+        return replace(parts[0], horizon=max(part.horizon for part in parts), **arrays)
 
 
 @dataclass(frozen=True)
@@ -73,15 +73,13 @@ class Sampler:
         for rows, activity in self.dataset.periods(requests.time):
             chosen, weights = self._sample(requests[rows], -(-limit * len(rows) // len(requests)))
             assert activity.unknown is not None
-            shelf = Shelf(listed & ~activity.unknown)
-            then, shelf = self._with_new_items(
-                State(generator, activity, vocabulary), chosen, shelf
-            )
+            mask = ItemMask(listed & ~activity.unknown)
+            then, mask = self._with_new_items(State(generator, activity, vocabulary), chosen, mask)
             passing = then.activity.counts < activity.counts
             queries = self._as_callers_ask(self.dataset.queries(chosen))
             for batch in batches(self.random.permutation(len(chosen))):
                 yield self._of_batch(
-                    then, queries[batch], chosen.targets[batch], weights[batch], shelf, passing
+                    then, queries[batch], chosen.targets[batch], weights[batch], mask, passing
                 )
 
     def _sample(self, requests: Requests, limit: int) -> tuple[Requests, Array]:
@@ -100,8 +98,8 @@ class Sampler:
         return replace(chosen, histories=histories), (1 + visit[np.append(warm, cold)]) ** -0.5
 
     def _with_new_items(
-        self, state: State, requests: Requests, shelf: Shelf
-    ) -> tuple[State, Shelf]:
+        self, state: State, requests: Requests, mask: ItemMask
+    ) -> tuple[State, ItemMask]:
         """Where few targets are new, some items pass for new, or none would ever be shown.
 
         They take the place of as many that have no event, so a large dead stock still thins them.
@@ -109,16 +107,16 @@ class Sampler:
         unsold = state.activity.counts == 0
         lacking = self.new_item_share - unsold[requests.targets.pairs()[1]].mean()
         if lacking <= 0 or not self.dataset.listed.any():
-            return state, shelf
+            return state, mask
         hidden = ~unsold & (self.random.random(len(unsold)) < lacking)
         if (hidden | (state.generator.counts == 0)).all():
-            return state, shelf
-        holds = shelf.holds.copy()
+            return state, mask
+        holds = mask.allowed.copy()
         if not self.dataset.facts.window_starts:
             holds[self.random.permutation(np.flatnonzero(unsold & holds))[: hidden.sum()]] = False
         generator = Generator(state.generator.model, hidden)
         activity = state.activity.without(hidden)
-        return replace(state, generator=generator, activity=activity), Shelf(holds)
+        return replace(state, generator=generator, activity=activity), ItemMask(holds)
 
     def _as_callers_ask(self, queries: Queries) -> Queries:
         """Only stored histories have quantities, and a request may give no times or types."""
@@ -141,12 +139,12 @@ class Sampler:
         queries: Queries,
         targets: Ragged,
         weights: Array,
-        shelf: Shelf,
+        mask: ItemMask,
         passing: Array,
     ) -> Examples:
         profiles = Profiles(state, queries)
         # With the user's own items, since any request may ask for them.
-        anything = Restrictions.of_seen(queries.histories, False, shelf)
+        anything = Restrictions.of_seen(queries.histories, False, mask)
         pairs = generate(profiles, anything, self.policy, K)
         columns = features_of(pairs, self.groups)
         if self.learnt.strength and "generator" in self.groups:

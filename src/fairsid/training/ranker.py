@@ -33,8 +33,8 @@ SAMPLED_PAIRS, REQUESTS_PER_CHECK = 200_000, 64
 # Weights on scaled features, at which training starts. On a thin log it ends near them.
 START = {
     "demand.recent": 0.5,
-    "together.next_fast": 0.3,
-    "together.shared_slow": 0.3,
+    "cooccurrence.next_fast": 0.3,
+    "cooccurrence.shared_slow": 0.3,
     "generator.log_prob": 0.3,
     "text.latest": 0.2,
 }
@@ -145,11 +145,17 @@ class _Batches:
         self.dtype = torch.bfloat16 if has_bf16(self.device) else torch.float32
 
     def __getitem__(self, requests: Array) -> Batch:
-        at, its = self.pairs[requests].indices(), self.examples
-        rows = np.arange(len(requests)).repeat(its.sizes[requests])
-        hits, has_history = its.labels[at].nonzero()[0], its.has_history[requests][rows]
-        arrays = at, has_history, rows, hits, its.labels[at[hits]], its.gains[requests]
+
+        at, examples = self.pairs[requests].indices(), self.examples
+
+        rows = np.arange(len(requests)).repeat(examples.sizes[requests])
+
+        hits, has_history = examples.labels[at].nonzero()[0], examples.has_history[requests][rows]
+
+        arrays = at, has_history, rows, hits, examples.labels[at[hits]], examples.gains[requests]
+
         places, *rest = (upload(torch.from_numpy(array), self.device) for array in arrays)
+
         return Batch(self.scaled.index_select(0, places).to(self.dtype), *rest)
 
 

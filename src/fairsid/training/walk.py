@@ -3,7 +3,6 @@
 The audit scores the test window like every other, and one more step gives the served model.
 """
 
-import logging
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -23,17 +22,15 @@ from fairsid.ranking.ranker import Ranker
 from fairsid.ranking.sources import DEPTHS, FILLERS
 from fairsid.settings import Settings
 from fairsid.training.examples import Examples, Sampler
-from fairsid.training.loop import TrainSettings, fit
+from fairsid.training.generator.loop import TrainSettings, fit
+from fairsid.training.generator.two_stages import TrainedPart
 from fairsid.training.ranker import fit_ranker, to_go_on_from
-from fairsid.training.stages import TrainedPart
 
 HELD_OUT_REQUESTS = 4000
 PARTS = (
     *(f"source.{name}" for name in DEPTHS if name not in FILLERS),
     *(f"features.{name}" for name in DEFAULT_GROUPS),
 )
-
-logger = logging.getLogger(__name__)
 
 
 class RankSettings(Settings):

@@ -11,13 +11,13 @@ from fairsid.audit.metrics import gini
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Events
 from fairsid.id_index import rows_in
-from fairsid.serving.bundle import Bundle
 from fairsid.settings import Settings
+from fairsid.store.bundle import Bundle
 from fairsid.tensor_files import known_rows
 from fairsid.tokenizer.drift import Fit, Lineage
 from fairsid.tokenizer.tokenizer import CodedItems, Tokenizer
 from fairsid.tokenizer.vectors import FROM_LOG, ItemVectors
-from fairsid.training.loop import TrainSettings
+from fairsid.training.generator.loop import TrainSettings
 
 # With less than this mean cosine between known items' old and new vectors, it is another space.
 MIN_AGREEMENT = 0.8

@@ -1,6 +1,10 @@
 """Rows that are no sign of interest, or nobody's."""
 
+import pyarrow as pa
 import pytest
+
+from fairsid.data.reading.inputs import read_items
+from fairsid.data.reading.settings import DataSettings
 
 FEES = {
     "POST": "POSTAGE",
@@ -94,3 +98,34 @@ def test_plain_fees_are_left_out_with_a_note_and_goods_that_sound_like_them_stay
     assert (counts(inputs), inputs.summary.dropped) == ((1, 44, 44), {"fee or postage": 9})
     assert any('"POST"' in note and "keep_items" in note for note in inputs.summary.notes)
     assert counts(read(*files, keep_items=["POST"])) == (2, 45, 46)
+
+
+@pytest.mark.parametrize("word", ["Cancelled by customer", "order_failed", "VOIDED", "chargeback"])
+@pytest.mark.parametrize("column", ["status", "event_type"])
+def test_a_failure_is_no_event_as_a_status_or_as_a_type(read, column, word):
+    assert counts(read(f"user_id,item_id,{column}\nu,a,{word}\nv,b,paid\n")) == (1, 1, 1)
+
+
+def test_a_rule_that_would_drop_most_of_a_log_asks_first(read, refusal):
+    loans = "user_id,item_id,status\nv,a,on loan\n" + "".join(
+        f"u,{n},returned\n" for n in range(99)
+    )
+    assert "data.status_column" in refusal(loans)
+    assert counts(read(loans, status_column="none"))[2] == 100
+    ahead = loans.replace("status", "date").replace("returned", "2199-01-01")
+    assert "clock" in refusal(ahead.replace("on loan", "2025-01-01"))
+
+
+def test_the_lowest_ratings_stay_events_but_bar_their_items(read, rows):
+    text = "user_id,item_id,rating\nu,a,1\nu,b,3\nu,c,0\nu,d,2\nu,d,5\n"
+    assert (counts(inputs := read(text)), rows(inputs.rejections)) == (
+        (1, 4, 5),
+        [("u", "a", True)],
+    )
+    assert not read(text, rating_column="none").rejections
+
+
+def test_a_patch_s_description_is_not_taken_for_the_title():
+    patch = pa.table({"item_id": ["a"], "Description": ["Dishwasher safe"]})
+    [row] = read_items(patch, None, ["description"], DataSettings()).to_pylist()
+    assert (row["title"], row["Description"]) == (None, "Dishwasher safe")

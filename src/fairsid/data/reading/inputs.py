@@ -3,18 +3,19 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from fairsid.data.reading.catalogue import Catalogue, check_coverage, read_catalogue
-from fairsid.data.reading.events import read_events
-from fairsid.data.reading.fees import drop_fees
-from fairsid.data.reading.impressions import Impressions, clicks_as_events, read_impressions
+from fairsid.data.names import fold
+from fairsid.data.reading.formats.sources import Source as Source
+from fairsid.data.reading.formats.sources import open_table
 from fairsid.data.reading.overview import summarize
 from fairsid.data.reading.reading import Reading, start_reading
 from fairsid.data.reading.settings import DataSettings
-from fairsid.data.reading.sources import Source as Source
-from fairsid.data.reading.sources import open_table
 from fairsid.data.reading.summary import ReadingSummary
+from fairsid.data.reading.tables.catalogue import Catalogue, check_coverage, read_catalogue
+from fairsid.data.reading.tables.events import read_events
+from fairsid.data.reading.tables.fees import drop_fees
+from fairsid.data.reading.tables.impressions import Impressions, clicks_as_events, read_impressions
+from fairsid.data.reading.tables.users import read_users
 from fairsid.data.reading.unused import refuse_unused_settings
-from fairsid.data.reading.users import read_users
 from fairsid.data.segments import Segments
 from fairsid.errors import InputError
 
@@ -51,7 +52,7 @@ def read_inputs(
     settings: DataSettings,
     users: "Source | None" = None,
 ) -> Inputs:
-    from fairsid.data.reading.tables import (
+    from fairsid.data.reading.tables.arrow import (
         events_table,
         impressions_table,
         items_table,
@@ -90,7 +91,7 @@ def read_histories(source: "Source", settings: DataSettings) -> tuple["pa.Table"
 
     It uses the settings that fit it.
     """
-    from fairsid.data.reading.tables import events_table, rejections_table
+    from fairsid.data.reading.tables.arrow import events_table, rejections_table
 
     with start_reading(settings) as reading:
         reading.strict = False
@@ -98,14 +99,19 @@ def read_histories(source: "Source", settings: DataSettings) -> tuple["pa.Table"
         return events_table(reading), rejections_table(reading), has_times
 
 
-def read_items(source: "Source", id_column: str | None, settings: DataSettings) -> "pa.Table":
-    """Further rows of a catalogue, as `Inputs.items`. id_column: its name there."""
-    from fairsid.data.reading.tables import items_table
+def read_items(
+    source: "Source", id_column: str | None, others: list[str], settings: DataSettings
+) -> "pa.Table":
+    """Further rows of a catalogue, as `Inputs.items`.
+
+    id_column: its name there. others: its further columns, none of which is taken for the title.
+    """
+    from fairsid.data.reading.tables.arrow import items_table
 
     with start_reading(settings) as reading:
         reading.strict = False
         reading.columns["events"] = {"item_id": id_column or "item_id"}
-        catalogue = read_catalogue(open_table(reading, "items", source))
+        catalogue = read_catalogue(open_table(reading, "items", source), set(map(fold, others)))
         reading.rows("CREATE TABLE events_items (item_id VARCHAR)")
         return items_table(reading, catalogue, False)
 
@@ -143,7 +149,7 @@ def _read(
     else:
         catalogue = read_catalogue(listing)
         check_coverage(listing)
-    drop_fees(reading, catalogue, ["events", *["impressions"] * (shown is not None)])
+    drop_fees(reading, catalogue, ["events", "impressions"] if shown else ["events"])
     segments = Segments() if users is None else read_users(open_table(reading, "users", users))
     refuse_unused_settings(reading)
     return summarize(reading, has_times, catalogue, shown, segments), catalogue, shown, segments

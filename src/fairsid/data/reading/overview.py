@@ -1,11 +1,11 @@
 """The summary of a reading, taken from its tables."""
 
-from fairsid.data.reading.catalogue import Catalogue, served_name
-from fairsid.data.reading.cells import clean
-from fairsid.data.reading.impressions import Impressions
+from fairsid.data.reading.fields.cells import clean
+from fairsid.data.reading.fields.times import iso
 from fairsid.data.reading.reading import Reading
 from fairsid.data.reading.summary import ReadingSummary, SampleEvent, TopItem
-from fairsid.data.reading.times import iso
+from fairsid.data.reading.tables.catalogue import Catalogue, served_name
+from fairsid.data.reading.tables.impressions import Impressions
 from fairsid.data.segments import Segments
 
 
@@ -27,6 +27,7 @@ def summarize(
         users=reading.value("SELECT count(*) FROM events_users"),
         items=reading.value("SELECT count(*) FROM events_items"),
         has_times=has_times,
+        has_dates=has_times and reading.has_dates,
         first_time=iso(first) if has_times else None,
         last_time=iso(last) if has_times else None,
         sample=[

@@ -10,10 +10,11 @@ from typing import Any
 
 import duckdb
 
+from fairsid.data.names import NO, YES
 from fairsid.data.reading.settings import DataSettings
 from fairsid.errors import FairsidError, InputError
 
-_MACROS = r"""
+_MACROS = rf"""
 -- Trimming costs as much as parsing the file, so ASCII text with no space is spared it.
 CREATE MACRO cell(x) AS CASE
     WHEN contains(x::VARCHAR, ' ') OR strlen(x::VARCHAR) <> length(x::VARCHAR) OR x::VARCHAR = ''
@@ -26,8 +27,8 @@ CREATE MACRO number(x) AS coalesce(
         '^\((.+)\)$|^(.+)-$', '-\1\2') AS DOUBLE));
 CREATE MACRO flag(x) AS CASE
     WHEN try_cast(x AS DOUBLE) IN (0, 1) THEN x::DOUBLE::TINYINT
-    WHEN x IS NULL OR lower(x) IN ('false', 'f', 'no', 'n') THEN 0::TINYINT
-    WHEN lower(x) IN ('true', 't', 'yes', 'y') THEN 1::TINYINT
+    WHEN x IS NULL OR lower(x) IN {NO} THEN 0::TINYINT
+    WHEN lower(x) IN {YES} THEN 1::TINYINT
     WHEN number(x) IN (0, 1) THEN number(x)::TINYINT END;
 CREATE MACRO word(x) AS regexp_replace(lower(nfc_normalize(x)), '[^\pL\pN]', '', 'g');
 """  # noqa: RUF001
@@ -39,6 +40,7 @@ class Reading:
     db: duckdb.DuckDBPyConnection
     scratch: Path
     strict: bool = True  # False when the settings were written for other files.
+    has_dates: bool = True
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
     event_types: dict[str, int] = field(default_factory=dict)

@@ -1,9 +1,9 @@
 """The `data:` section of params.yaml."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from fairsid.settings import Settings
 
@@ -120,9 +120,3 @@ class DataSettings(Settings):
             return zone if zone == "UTC" else ZoneInfo(zone).key
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError("Name a zone such as Europe/Berlin") from None
-
-    @model_validator(mode="after")
-    def _rating_is_used(self) -> Self:
-        if self.rating_column is not None and self.min_rating is None:
-            raise ValueError("data.rating_column has no effect without data.min_rating.")
-        return self

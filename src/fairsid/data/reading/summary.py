@@ -2,8 +2,6 @@
 
 from pydantic import BaseModel
 
-ONLY_AN_ORDER = "The times are too small for dates, and are read as seconds."
-
 
 class SampleEvent(BaseModel):
     user_id: str
@@ -22,6 +20,7 @@ class ReadingSummary(BaseModel):
     users: int
     items: int  # Distinct in the events.
     has_times: bool
+    has_dates: bool = True  # False if the times are small numbers, which only give an order.
     first_time: str | None  # ISO 8601, UTC.
     last_time: str | None
     sample: list[SampleEvent] = []

@@ -1,6 +1,6 @@
 """A setting that could not take effect is an error, never ignored."""
 
-from fairsid.data.reading import roles
+from fairsid.data.reading.fields import roles
 from fairsid.data.reading.reading import Reading
 from fairsid.data.reading.settings import NO_COLUMN
 from fairsid.errors import InputError

@@ -9,31 +9,30 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from fairsid.components import load_components
 from fairsid.ragged import Array
-from fairsid.ranking.features import content, crowd, generated, history, weighted
 from fairsid.ranking.features.pairs import Columns, Pairs
 
+# As `module.function`.
 _LEARNT_FROM = (
-    generated.generator,
-    history.request,
-    history.own,
-    history.timing,
-    history.quantity,
-    history.types,
-    crowd.demand,
-    crowd.freshness,
-    crowd.together,
-    crowd.segment,
-    content.text,
-    content.words,
-    content.category,
-    content.price,
+    "generated.generator",
+    "history.request",
+    "history.repeat",
+    "history.timing",
+    "history.quantity",
+    "history.types",
+    "crowd.demand",
+    "crowd.freshness",
+    "crowd.cooccurrence",
+    "crowd.segment",
+    "content.text",
+    "content.words",
+    "content.category",
+    "content.price",
 )
-DEFAULT_GROUPS = tuple(group.__name__ for group in _LEARNT_FROM)
-GROUPS: dict[str, Callable[[Pairs], Columns]] = {
-    group.__name__: group
-    for group in (*_LEARNT_FROM, content.appeal, weighted.weighted, weighted.ids)
-}
+_OTHERS = ("content.appeal", "weighted.weighted", "weighted.ids")
+DEFAULT_GROUPS = tuple(load_components(__name__, _LEARNT_FROM))
+GROUPS: dict[str, Callable[[Pairs], Columns]] = load_components(__name__, _LEARNT_FROM + _OTHERS)
 
 
 def features_of(pairs: Pairs, groups: Iterable[str]) -> Columns:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairsid.data.activity import HALF_LIVES
+from fairsid.data.counts.activity import HALF_LIVES
 from fairsid.ranking.features.pairs import Columns, Pairs, log_time, of_items, signed_log_time
 from fairsid.ranking.state import State
 
@@ -13,30 +13,38 @@ ERA_REACHES = {"close": 1, "wide": 5}
 @of_items
 def demand(state: State) -> Columns:
     """As shares of all demand, which keep their meaning as the log grows."""
-    its, counts = state.activity.columns, state.activity.counts
+
+    totals, counts = state.activity.columns, state.activity.counts
+
     shares = {
-        name: np.log(its[name] / (its[name].sum() + 1e-9) + 1e-5)
+        name: np.log(totals[name] / (totals[name].sum() + 1e-9) + 1e-5)
         for name in (*HALF_LIVES, "targets")
     }
+
     return shares | {
         "events": np.log1p(counts),
         "unsold": counts == 0,
-        "recent_events": np.log1p(its["recent"]),
+        "recent_events": np.log1p(totals["recent"]),
         "rising": shares["burst"] - shares["recent"],
         "trend": shares["recent"] - shares["steady"],
         "season": shares["steady"] - shares["lasting"],
-        "repeats": np.log((counts + 3) / (its["users"] + 3)),
-        "returners": its["returners"] / (its["users"] + 3),
+        "repeats": np.log((counts + 3) / (totals["users"] + 3)),
+        "returners": totals["returners"] / (totals["users"] + 3),
     }
 
 
 def freshness(pairs: Pairs) -> Columns:
     """The item's life, beside the request and beside the user's last visit."""
-    activity, its = pairs.state.activity, pairs.profiles
+
+    activity, profiles = pairs.state.activity, pairs.profiles
+
     if not pairs.state.vocabulary.has_times:
         return {}
+
     age, idle = (activity.columns[name][pairs.items] for name in ("age", "idle"))
-    waited, visit = its.snapshot_age[pairs.rows], its.last_visit[pairs.rows]
+
+    waited, visit = profiles.snapshot_age[pairs.rows], profiles.last_visit[pairs.rows]
+
     columns = {
         "age": log_time(age),
         "idle": log_time(idle),
@@ -44,21 +52,33 @@ def freshness(pairs: Pairs) -> Columns:
         "launch_after_visit": signed_log_time(-age - visit),
         "sale_after_visit": signed_log_time(-idle - visit),
     }
-    if not np.isnan(its.now).any():  # With a clock, today's demand says more than that at a visit.
+
+    if not np.isnan(
+        profiles.now
+    ).any():  # With a clock, today's demand says more than that at a visit.
         return columns
+
     starts = (activity.eras - (activity.newest_time or 0)) / 1000
-    era = starts.searchsorted(its.last_visit, side="right") + 0 * its.last_visit
+
+    era = starts.searchsorted(profiles.last_visit, side="right") + 0 * profiles.last_visit
+
     distances = np.abs(np.arange(len(starts) + 1, dtype="f") - era.astype("f")[:, None])
+
     timeline = activity.timeline[pairs.items].astype("f")
+
     for name, reach in ERA_REACHES.items():
         kernel = np.exp(-distances / reach)
+
         kernel /= kernel.sum(1, keepdims=True)
+
         then = np.einsum("pe,pe->p", timeline, kernel[pairs.rows])
+
         columns[f"demand_at_visit_{name}"] = np.where(np.isnan(waited), np.log(then + 0.02), np.nan)
+
     return columns
 
 
-def together(pairs: Pairs) -> Columns:
+def cooccurrence(pairs: Pairs) -> Columns:
     sums = pairs.look_up(*pairs.profiles.neighbours, 0)
     damping = (pairs.state.activity.counts[pairs.items] + np.float32(1)) ** -NEAR_DAMPING
     near, items = sums.pop("near"), sums.pop("shared_items")

@@ -7,15 +7,25 @@ from fairsid.ranking.features.pairs import Columns, Pairs
 
 
 def generator(pairs: Pairs) -> Columns:
-    its, model = pairs.profiles, pairs.state.generator
-    columns = pairs.likeness(model.units, its.dense)
+
+    profiles, model = pairs.profiles, pairs.state.generator
+
+    columns = pairs.likeness(model.units, profiles.dense)
+
     dense = columns.pop("latest")
+
     members = model.member[pairs.tensors[1]]
+
     known = members.clamp(min=0)
+
     leaves = model.tree.levels[-1]
-    of_leaf = model.leaf_log_probs(its.states, pairs.tensors[0], known)
+
+    of_leaf = model.leaf_log_probs(profiles.states, pairs.tensors[0], known)
+
     prefix = (of_leaf - leaves.size[leaves.node_of[known]].log()).cpu().numpy()
+
     trained = model.counts[pairs.items] > 0
+
     return columns | {
         "untrained": ~trained,
         "dense": dense,

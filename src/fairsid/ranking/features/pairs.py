@@ -46,10 +46,15 @@ class Pairs:
 
     def likeness(self, table: Tensor, query: Tensor) -> Columns:
         """Products with a query, the last item, the nearest of the last few, and all of them."""
-        its = self.profiles
-        last_items = table[its.last_items].unbind()
-        dots = self.dots(table, query, normalize(its.mean(table, its.slow)), *last_items)
-        dots[:, its.lengths[self.rows] == 0] = np.nan
+
+        profiles = self.profiles
+
+        last_items = table[profiles.last_items].unbind()
+
+        dots = self.dots(table, query, normalize(profiles.mean(table, profiles.slow)), *last_items)
+
+        dots[:, profiles.lengths[self.rows] == 0] = np.nan
+
         return {"latest": dots[0], "lasting": dots[1], "last": dots[2], "nearest": dots[2:].max(0)}
 
     @cached_property

@@ -9,30 +9,47 @@ from fairsid.ranking.state import State
 
 
 def weighted(pairs: Pairs) -> Columns:
-    its, model = pairs.profiles, pairs.state.generator
+
+    profiles, model = pairs.profiles, pairs.state.generator
+
     columns = _of_the_item(pairs)
+
     names, table = pairs.state.tables[_of_the_item.__name__]
+
     for trait in ("popular", "new"):
-        taste = its.total(its.shares(its.latest) * table[its.items, names.index(trait)])
-        columns[f"{trait}_taste"] = taste[pairs.rows] * columns.pop(trait)
+        affinity = profiles.total(
+            profiles.shares(profiles.latest) * table[profiles.items, names.index(trait)]
+        )
+
+        columns[f"{trait}_affinity"] = affinity[pairs.rows] * columns.pop(trait)
+
     unsold = pairs.state.activity.counts[pairs.items] == 0
-    seen = find(its.own.keys, pairs.keys) >= 0
+
+    seen = find(profiles.own.keys, pairs.keys) >= 0
+
     popular = np.log1p(model.counts[pairs.items])
+
     return columns | {
         "popular": popular,
         "own_popular": seen * popular,
-        "unsold_dense": unsold * pairs.dots(model.units, its.dense)[0],
-        "unsold_similar": unsold * pairs.dots(pairs.state.vectors, its.text)[0],
+        "unsold_dense": unsold * pairs.dots(model.units, profiles.dense)[0],
+        "unsold_similar": unsold * pairs.dots(pairs.state.vectors, profiles.text)[0],
     }
 
 
 def ids(pairs: Pairs) -> Columns:
     """The exact probability of the item's ID, which costs a softmax over each leaf."""
-    its, model, (rows, items) = pairs.profiles, pairs.state.generator, pairs.tensors
+
+    profiles, model, (rows, items) = pairs.profiles, pairs.state.generator, pairs.tensors
+
     members = model.member[items].clamp(min=0)
-    exact = model.leaf_log_probs(its.states, rows, members)
-    exact += model.sibling_log_probs(its.dense, rows, members)
-    untrained = pairs.dots(model.units, its.dense)[0] - log_total(pairs)
+
+    exact = model.leaf_log_probs(profiles.states, rows, members)
+
+    exact += model.sibling_log_probs(profiles.dense, rows, members)
+
+    untrained = pairs.dots(model.units, profiles.dense)[0] - log_total(pairs)
+
     return {"log_prob": np.where(model.counts[pairs.items], exact.cpu().numpy(), untrained)}
 
 
@@ -40,7 +57,7 @@ def ids(pairs: Pairs) -> Columns:
 def _of_the_item(state: State) -> Columns:
     shares, counts = state.demand / state.demand.sum(), state.generator.counts
     traits = {"popular": np.log1p(counts), "new": (counts == 0).astype("f")}
-    # Centred on what is in demand, so that a typical user's taste changes no score.
+    # Centred on what is in demand, so that a typical user's affinity changes no score.
     columns = {name: values - shares @ values for name, values in traits.items()}
     weights = state.prior_weights
     prior = weights[0] * np.log1p(state.activity.recent_counts)

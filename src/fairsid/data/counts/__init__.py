@@ -1,0 +1,1 @@
+"""What is counted from a log, not learnt."""

@@ -1,0 +1,113 @@
+"""Which column plays which role, by its usual names or by a setting."""
+
+import re
+from collections.abc import Iterable
+
+from fairsid.data.names import fold
+from fairsid.data.reading.fields.roles import (
+    CATALOGUE_ID,
+    ITEM,
+    LABEL,
+    POSITION,
+    REQUEST,
+    SCORE,
+    SESSION,
+    TIME,
+    TITLE,
+    USER,
+    Role,
+)
+from fairsid.data.reading.reading import quoted
+from fairsid.data.reading.settings import NO_COLUMN, DataSettings
+from fairsid.data.reading.table import Table
+from fairsid.errors import InputError
+
+HEADER_ROWS = 30  # How far down a header is looked for.
+_HEADER_ROLES = {
+    "events": (USER, SESSION, ITEM, TIME),
+    "impressions": (USER, SESSION, ITEM, TIME, POSITION),
+    "items": (CATALOGUE_ID, TITLE),
+    "users": (USER,),
+    "recommendations": (REQUEST, USER, ITEM),
+}
+
+
+def spelled(name: str) -> str:
+    """The pattern of folded names that only the spellings of this one fit."""
+    return re.escape(fold(name))
+
+
+def matching(columns: Iterable[str], pattern: str) -> list[str]:
+    return [column for column in columns if re.fullmatch(pattern, fold(column))]
+
+
+def header_score(names: list[str], kind: str, settings: DataSettings) -> int:
+    """How much a row looks like the header: the number of roles that it names."""
+    if kind == "scores":
+        patterns = [SCORE.pattern, LABEL.pattern]
+    else:
+        patterns = [
+            f"{role.pattern}|{spelled(getattr(settings, role.setting) or '')}"
+            for role in _HEADER_ROLES[kind]
+        ]
+    folded = {fold(name) for name in names} - {""}
+    named = sum(any(re.fullmatch(pattern, name) for name in folded) for pattern in patterns)
+    # "Product,All" above a catalogue names a role too, but the header is wider.
+    return named and named * 10 + min(len(folded), 9)
+
+
+def surest_column(
+    table: Table, among: list[str], spellings: Iterable[str], setting: str | None = None
+) -> str | None:
+    """The column that fits the first of these patterns that any does. Two alike are an error."""
+    found = next(filter(None, (matching(among, pattern) for pattern in spellings)), [])
+    if len(found) > 1:
+        remedy = f"Set data.{setting} to the right one." if setting else "Rename all but one."
+        raise InputError(
+            f"{table.name}: more than one column could be meant: {quoted(found)}.\n{remedy}"
+        )
+    return found[0] if found else None
+
+
+def named_column(table: Table, setting: str, name: str) -> str:
+    if name in table.columns:
+        return name
+    if column := surest_column(table, table.columns, [spelled(name)], setting):
+        return column
+    raise InputError(
+        f'{table.name} has no column "{name}", which data.{setting} names.\n'
+        f"Its columns are {quoted(table.columns, 30)}."
+    )
+
+
+def find_column(table: Table, role: Role, among: list[str] | None = None) -> str | None:
+    """The column in this role, recorded for the summary."""
+    reading = table.reading
+    among = table.columns if among is None else among
+    name = getattr(reading.settings, role.setting)
+    if name == NO_COLUMN:
+        return None
+    # The two logs share their settings, and only one of them may need this one.
+    shared = table.kind == "impressions" and role.name in reading.columns.get("events", {})
+    binding = reading.strict and not shared
+    if name is not None and (binding or matching(table.columns, spelled(name))):
+        column = named_column(table, role.setting, name)
+    elif usual := surest_column(table, among, role.spellings, role.setting):
+        column = usual
+        others = [c for c in matching(among, role.pattern) if c != column]
+        if others and role in (USER, ITEM, CATALOGUE_ID, TIME):
+            choice = f'{role.name} is "{column}", not {quoted(others)}.'
+            reading.note(table.kind, f"{choice} Set data.{role.setting} to change that.")
+    else:
+        return None
+    reading.columns.setdefault(table.kind, {})[role.name] = column
+    return column
+
+
+def need_column(table: Table, role: Role, among: list[str] | None = None) -> str:
+    if column := find_column(table, role, among):
+        return column
+    raise InputError(
+        f"{table.name} has no {role.name} column. Its columns are {quoted(table.columns, 30)}.\n"
+        f"Set data.{role.setting} to the right one, or add a header line if there is none."
+    )

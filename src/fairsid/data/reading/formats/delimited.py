@@ -1,0 +1,142 @@
+"""CSV, TSV and their kin. DuckDB splits the lines; this finds the one that is the header."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import islice
+
+import duckdb
+
+from fairsid.data.reading.fields.columns import HEADER_ROWS, header_score
+from fairsid.data.reading.formats.text import MAX_LINE_BYTES, Text, line_at
+from fairsid.data.reading.reading import Reading, literal
+from fairsid.data.reading.table import Table, distinct_names, positional
+from fairsid.errors import InputError
+
+_STANDARD_QUOTES = "quote = '\"', escape = '\"'"
+_BACKSLASH_QUOTES = "quote = '\"', escape = '\\'"
+_NO_QUOTES = "quote = '', escape = ''"
+_MOVIELENS_RATING = re.compile(r"[^:\s]+(::|\t)[^:\s]+\1\d(\.\d)?\1\d{9,10}\s*")
+_MOVIELENS_FILM = re.compile(r"\d+(::).*::.*\s*")
+_MAX_HEADER_LENGTH = 100_000
+_WORD = re.compile(r"[^\W\d]{2}")
+
+
+@dataclass
+class DelimitedTable(Table):
+    dialects: list[str] = field(default_factory=list)  # Calls of read_csv, less the last bracket.
+    needs_trimming: bool = True
+
+    def text(self, column: str | None) -> str:
+        return super().text(column) if self.needs_trimming or column is None else self.raw(column)
+
+    def load(self, target: str, *selections: str) -> None:
+        faults = {}
+        for dialect in self.dialects:
+            self._read(target, selections, dialect, pad=dialect.endswith(_NO_QUOTES))
+            # A quote that is never closed swallows the rows after it, so it cannot be skipped.
+            faults[dialect] = self._first_reject("error_type::VARCHAR NOT LIKE '%COLUMNS'")
+            if faults[dialect] is None:
+                break
+        else:
+            raise InputError(
+                f"{self.name}, line {max(filter(None, faults.values()))}: a quoted field is not "
+                f"closed properly, or is over the limit of {MAX_LINE_BYTES:,} bytes.\n"
+                'Close the quotes, and write a quote inside a field twice, as "".'
+            )
+        # Only the parallel reader sees an unclosed quote, so padding waits until there is none.
+        if self._first_reject("error_type = 'MISSING COLUMNS'"):
+            self._read(target, selections, dialect, pad=True)
+        self.malformed = self.reading.value("SELECT count(DISTINCT line) FROM reject_errors")
+        self.first_malformed = (
+            f"{self.name}, line {self._first_reject('true')}: more fields than the header's "
+            f"{len(self.columns)}; a value that holds the separator needs quotes."
+        )
+
+    def _read(self, target: str, selections: tuple[str, ...], dialect: str, pad: bool) -> None:
+        self.reading.rows("DROP TABLE IF EXISTS reject_errors")
+        self.reading.rows("DROP TABLE IF EXISTS reject_scans")
+        # The parallel reader cannot pad rows that hold line breaks.
+        parallel = dialect.endswith(_NO_QUOTES) or not pad
+        self.scan = f"{dialect}, null_padding = {pad}, parallel = {parallel}, store_rejects = true)"
+        super().load(target, *selections)
+
+    def _first_reject(self, condition: str) -> int | None:
+        # DuckDB's own line numbers do not count the line breaks inside fields.
+        query = f"SELECT min(line_byte_position) FROM reject_errors WHERE {condition}"
+        offset = self.reading.value(query)
+        return line_at(self.lines, offset) if self.lines and offset is not None else None
+
+
+def open_delimited(reading: Reading, kind: str, name: str, text: Text) -> Table:
+    text.refuse_long_lines(name)
+    path = text.path
+    with path.open(encoding="utf-8") as file:
+        head = {n: line for n, line in enumerate(islice(file, HEADER_ROWS)) if line.strip()}
+    if not head:
+        raise InputError(f"{name} is empty. Export it again.")
+    if "\0" in next(iter(head.values())):
+        raise InputError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8, or as Parquet.")
+    separator, columns, skip = _header(reading, kind, head)
+    if (
+        b'"' not in text.content
+        or separator == "::"
+        or any(":token" in column for column in columns)
+    ):
+        quotings = [_NO_QUOTES]  # MovieLens and RecBole never quote.
+    else:
+        quotings = [_BACKSLASH_QUOTES] if b'\\"' in text.content else []
+        quotings += [_STANDARD_QUOTES, _NO_QUOTES] if separator in "\t|" else [_STANDARD_QUOTES]
+    types = ", ".join(f"{column}: 'VARCHAR'" for column in positional(len(columns)))
+    dialects = [
+        f"read_csv({literal(path)}, columns = {{{types}}}, delim = {literal(separator)}, "
+        f"skip = {skip}, header = false, auto_detect = false, hive_partitioning = false, "
+        f"compression = 'none', new_line = '\\n', max_line_size = {MAX_LINE_BYTES + 2}, {quoting}"
+        for quoting in quotings
+    ]
+    scan = f"{dialects[0]}, null_padding = true, parallel = false, ignore_errors = true)"
+    return DelimitedTable(
+        reading,
+        kind,
+        name,
+        columns,
+        scan,
+        lines=path,
+        skipped_lines=skip,
+        dialects=dialects,
+        needs_trimming=b" " in text.content or not text.content.isascii(),
+    )
+
+
+def _header(reading: Reading, kind: str, head: dict[int, str]) -> tuple[str, list[str], int]:
+    """The separator, the column names, and the number of lines above the data."""
+    layout, columns = _MOVIELENS_RATING, ["user", "item", "rating", "time"]
+    if kind == "items":
+        layout, columns = _MOVIELENS_FILM, ["item", "title", "genres"]
+    if movielens := layout.fullmatch(next(iter(head.values()))):
+        reading.note(kind, f"No header, so read in the MovieLens layout: {', '.join(columns)}.")
+        return movielens[1], columns, 0
+    # The start of a line is enough to judge it, and a row of vectors is slow to split.
+    scores = {
+        number: header_score(_split(reading, line[:2000])[1], kind, reading.settings)
+        for number, line in head.items()
+        if _WORD.search(line)
+    }
+    best = max(head, key=lambda number: scores.get(number, 0))
+    separator, names = _split(reading, head[best][:_MAX_HEADER_LENGTH])
+    return separator, distinct_names(names), best + 1
+
+
+def _split(reading: Reading, line: str) -> tuple[str, list[str]]:
+    path = reading.scratch / "line"
+    path.write_text(line, encoding="utf-8")
+    options = f"{_STANDARD_QUOTES}, header = false, all_varchar = true, comment = ''"
+    if "::" in line:
+        options += ", delim = '::'"
+    try:
+        separator = reading.value(f"SELECT Delimiter FROM sniff_csv(?, {options})", str(path))
+        [names] = reading.rows(f"FROM read_csv(?, {options})", str(path))
+    except (duckdb.Error, ValueError):
+        return ",", [line.strip()]
+    if len(names) == 1 and all(map(str.isidentifier, words := line.split())) and "_" in line:
+        return " " if words[1:] else ",", words  # The sniffer never tries spaces.
+    return separator, [(name or "").strip() for name in names]

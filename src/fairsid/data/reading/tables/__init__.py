@@ -1,0 +1,1 @@
+"""Each kind of input: events, impressions, items, users and the smaller ones."""

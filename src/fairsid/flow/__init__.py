@@ -1,0 +1,1 @@
+"""Runs: Prefect's tasks, DVC, and `fit`, which needs neither."""

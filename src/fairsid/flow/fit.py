@@ -1,0 +1,64 @@
+"""Train from data frames, with no workspace."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fairsid.data.checks import write_default_suites
+from fairsid.data.reading.inputs import Source, read_inputs
+from fairsid.errors import InputError
+from fairsid.overrides import apply_overrides
+from fairsid.progress import showing_log
+from fairsid.recommend.recommender import Recommender
+from fairsid.stages import run_stage
+from fairsid.stages.validate import validate
+from fairsid.store.bundle import Bundle
+from fairsid.workspace.settings import PipelineSettings, flatten
+from fairsid.workspace.template import STAGES
+from fairsid.workspace.workspace import Workspace
+
+ONLY_IN_A_WORKSPACE = (
+    *(
+        "data.events",
+        "data.items",
+        "data.impressions",
+        "data.users",
+        "retrain.warm_start",
+        "retrain.max_epochs",
+    ),
+    *("launch.", "intake.", "gate.", "registry.", "serve."),
+)
+
+logger = logging.getLogger(__name__)
+
+
+def fit(
+    events: "Source | str | None",
+    items: "Source | str | None" = None,
+    impressions: "Source | str | None" = None,
+    settings: Mapping[str, Any] | None = None,
+    users: "Source | str | None" = None,
+) -> Recommender:
+    """Run the stages of `fairsid run` in this process. Inputs are data frames or paths.
+
+    settings: as in params.yaml, nested or dotted: `{"split.method": "leave_last_out"}`.
+    """
+    overrides = flatten(dict(settings or {}))
+    if unused := [key for key in overrides if key.startswith(ONLY_IN_A_WORKSPACE)]:
+        raise InputError(f"{', '.join(unused)}: only a workspace uses this.")
+    checked = apply_overrides(PipelineSettings, {}, overrides)
+    events, items, impressions, users = (
+        Path(source) if isinstance(source, str) else source
+        for source in (events, items, impressions, users)
+    )
+    inputs = read_inputs(events, items, impressions, checked.data, users)
+    with showing_log(), TemporaryDirectory() as scratch:
+        workspace = Workspace(Path(scratch), checked)
+        write_default_suites(workspace.expectations)
+        validate(inputs, workspace, workspace.output("validate"))
+        for number, stage in enumerate(STAGES[1:], 2):
+            logger.info("Stage %d of %d: %s", number, len(STAGES), stage)
+            run_stage(workspace, stage)
+        return Recommender(Bundle.load(workspace.bundle, workspace.device), workspace.snapshot())

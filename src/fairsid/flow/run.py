@@ -1,0 +1,60 @@
+"""Begin a run: hold the workspace, and check the inputs before they replace the last ones."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fairsid.data.checks import write_default_suites
+from fairsid.data.dataset import DatasetFacts
+from fairsid.data.prepare import prepare
+from fairsid.errors import TransientError
+from fairsid.flow.dvc import wire_up
+from fairsid.flow.orphans import no_orphans
+from fairsid.hardware import pick_device
+from fairsid.release.writer import check_writer
+from fairsid.store.location import Location
+from fairsid.workspace.amending import current_amendments
+from fairsid.workspace.dvc_cache import pruning_the_cache
+from fairsid.workspace.export_profile import Profile
+from fairsid.workspace.intake import check_against_accepted, propose
+from fairsid.workspace.lock import locked
+from fairsid.workspace.memory import check_memory
+from fairsid.workspace.params import params_path
+from fairsid.workspace.sources import staged_sources
+from fairsid.workspace.workspace import Workspace
+
+
+@contextmanager
+def running(folder: str | Path) -> Iterator[Workspace]:
+    """It waits for any other run to end."""
+    with locked(params_path(Path(folder).resolve()).parent, wait=True), no_orphans():
+        workspace = Workspace.open(folder)
+        pick_device(workspace.settings.device)
+        with pruning_the_cache(workspace):
+            yield workspace
+
+
+def take_in(workspace: Workspace, accept_input: bool = False) -> DatasetFacts:
+    """Copy the inputs into `data/`, unless they are unfit or differ too much from the last."""
+    if address := workspace.serve_settings.snapshots:
+        with suppress(TransientError):  # Training need not wait for it.
+            check_writer(workspace, Location(address))
+    current_amendments(workspace.store)  # Mended, or refused before anything changes.
+    with staged_sources(workspace) as staged:
+        inputs = staged.read()
+        profile = Profile.of(inputs, workspace.settings.data)
+        if not accept_input:
+            check_against_accepted(workspace, profile)
+        dataset = prepare(inputs, workspace.settings.split, workspace.settings.objective)
+        check_memory(dataset, workspace.settings)
+        staged.commit()
+    propose(workspace, profile)
+    if not workspace.expectations.exists():
+        write_default_suites(workspace.expectations)
+    wire_up(workspace)
+    if workspace.settings.registry.uri:  # Someone else may have changed the champion.
+        from fairsid.registry.registry import open_registry
+
+        with open_registry(workspace.store, workspace.settings.registry):
+            pass
+    return dataset.facts

@@ -1,0 +1,72 @@
+"""What the flows share: tasks with live logs and retries, their artifacts, and a failure's hook."""
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from prefect import get_run_logger, task
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
+from prefect.cache_policies import NO_CACHE
+
+from fairsid.audit.results import Audit
+from fairsid.errors import TransientError
+from fairsid.release.promotion import Outcome
+from fairsid.workspace.workspace import Workspace
+
+RETRY_SECONDS = [2.0, 20.0]
+
+
+def step(work: Callable[..., Any], name: str | None = None) -> Any:
+    """A task that is tried again after a crash or a network's failure, but not after bad input."""
+
+    @wraps(work)
+    def logged(*arguments: Any) -> Any:
+        logger, handler = logging.getLogger("fairsid"), _ToTaskRun()
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        try:
+            return work(*arguments)
+        finally:
+            logger.removeHandler(handler)
+
+    return task(
+        name=name or work.__name__,
+        cache_policy=NO_CACHE,  # DVC decides what is up to date.
+        retries=len(RETRY_SECONDS),
+        retry_delay_seconds=RETRY_SECONDS,
+        retry_condition_fn=lambda task, run, state: isinstance(state.data, TransientError),
+    )(logged)
+
+
+class _ToTaskRun(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.target = get_run_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.target.log(record.levelno, "%s", record.getMessage())
+
+
+def publish_summary(workspace: Workspace, outcome: Outcome) -> None:
+    audit = Audit.load(workspace.store.bundle(outcome.version))
+    figures = {"recall", "ndcg", "dgu", "coverage"}
+    rows = [
+        {
+            "system": name,
+            **{key: round(v, 4) for key, v in quality.model_dump(include=figures).items()},
+        }
+        for name, quality in ({f"version {outcome.version}": audit.model} | audit.baselines).items()
+    ]
+    verdict = _as_text([outcome.summary, *outcome.verdict.reasons])
+    create_table_artifact(rows, key="fairsid-audit", description=verdict)
+
+
+def on_failure(flow: Any, flow_run: Any, state: Any) -> None:
+    lines = [f"{flow.name} stopped.", *(state.message or "").splitlines()]
+    create_markdown_artifact(_as_text(lines), key="fairsid-failure")
+
+
+def _as_text(lines: list[str]) -> str:
+    """A block of code, in which no name from the user's data is read as Markdown."""
+    return "\n".join(f"    {part}" for line in lines for part in line.splitlines())

@@ -1,1 +1,0 @@
-"""The workspace, and the steps that a flow runs in it."""

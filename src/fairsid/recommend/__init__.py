@@ -1,0 +1,1 @@
+"""Requests and their answers, for Python, the command line and HTTP alike."""

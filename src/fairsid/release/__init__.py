@@ -1,0 +1,1 @@
+"""From a bundle to what is served: the verdict, the snapshot, the replicas and the Bento."""

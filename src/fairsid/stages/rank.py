@@ -1,0 +1,48 @@
+"""Walk forward through the windows before the test, and fit the ranker on them."""
+
+from pathlib import Path
+
+from fairsid.data.dataset import Dataset
+from fairsid.errors import InputError
+from fairsid.model.network import GenerativeModel
+from fairsid.ranking.scorer import Scorer
+from fairsid.training.calibrate import CalibrateSettings, learnable_outcomes
+from fairsid.training.outcomes import with_outcomes
+from fairsid.training.repeats import excludes_seen
+from fairsid.training.walk import Walk
+from fairsid.workspace.parent import read_pin, warm_parent
+from fairsid.workspace.workspace import Workspace
+
+
+def run(workspace: Workspace, output: Path) -> None:
+    settings, dataset, device = workspace.settings, workspace.before_test, workspace.device
+    if dataset.impressions is None and settings.calibrate.alpha != CalibrateSettings().alpha:
+        raise InputError("calibrate.alpha has no effect with no impressions. Reset it.")
+    outcomes = learnable_outcomes(dataset)
+    model = GenerativeModel.load(workspace.output("finetune") / "model.safetensors", device)
+    seen = excludes_seen(dataset, settings.recommend, read_pin(workspace.root).exclude_seen)
+    policy, walk = (
+        settings.recommend.policy(seen, settings.rank.sources),
+        walk_on(dataset, workspace),
+    )
+    if parent := warm_parent(workspace):
+        earlier, since = parent.bundle.weights.ranker.to(device), parent.first_new_time
+        ranker = walk.go_on(model, policy, earlier, since)
+    else:
+        model, ranker = walk.from_the_start(model, policy)
+    if dataset.impressions is not None:
+        scorer, heads = Scorer.on(dataset, model, ranker, policy), settings.calibrate.heads
+        ranker, appeal = with_outcomes(scorer, dataset, outcomes, heads)
+        appeal.save(output / "appeal.safetensors")
+    model.save(output / "before-validation.safetensors")
+    ranker.save(output / "ranker.safetensors")
+    (output / "policy.json").write_text(policy.model_dump_json(indent=2))
+    # With no windows, validation targets stay out of all that scores the test.
+    audited = walk.through_validation(model) if dataset.facts.window_starts else model
+    audited.save(output / "model.safetensors")
+
+
+def walk_on(dataset: Dataset, workspace: Workspace) -> Walk:
+    settings = workspace.settings
+    training = settings.retrain.over_a_window(settings.train)
+    return Walk(dataset, settings.rank, training, settings.debias.correction("train"))

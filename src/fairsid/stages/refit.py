@@ -1,0 +1,54 @@
+"""One more step of the walk, over the test window, which gives the model that is served."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from fairsid.data.events import ALWAYS
+from fairsid.model.network import GenerativeModel
+from fairsid.ranking.scorer import Scorer
+from fairsid.stages.rank import walk_on
+from fairsid.store.bundle import AUDITED, Bundle, Weights
+from fairsid.store.store import copy_of
+from fairsid.tokenizer.vectors import ItemVectors
+from fairsid.training.calibrate import calibrate, can_calibrate
+from fairsid.training.outcomes import with_outcomes
+from fairsid.workspace.workspace import Workspace
+
+
+def run(workspace: Workspace, output: Path) -> None:
+    settings, audited = workspace.settings, workspace.output("audit") / "bundle"
+    shutil.rmtree(workspace.bundle, ignore_errors=True)
+    if not settings.retrain.last_pass_epochs:
+        copy_of(audited)(workspace.bundle)
+        return
+    bundle, later = Bundle.load(audited, workspace.device), workspace.dataset.one_step_later()
+    item_ids, policy = later.items["item_id"].combine_chunks(), bundle.facts.policy
+    vectors, walk = ItemVectors.load(workspace.vectors), walk_on(later, workspace)
+    weights = bundle.weights_for(item_ids, vectors)
+    model, outcomes, by_time = weights.model, weights.calibrator.outcomes, later.facts.window_starts
+    if not by_time:
+        model = walk_on(workspace.dataset, workspace).through_validation(model)
+    # A test window with too few clicks leaves the ranker and its probabilities as audited.
+    if can_calibrate(later, outcomes):
+        if by_time and not workspace.is_warm:
+            # Over every window again, since a ranker that only goes on forgets the earlier ones.
+            path = workspace.output("finetune") / "model.safetensors"
+            first = replace(bundle.weights, model=GenerativeModel.load(path, workspace.device))
+            first = replace(bundle, weights=first).weights_for(item_ids, vectors)
+            model, ranker = walk.from_the_start(first.model, policy)
+        else:
+            ranker = walk.go_on(model, policy, weights.ranker, ALWAYS)
+        appeal = None
+        if later.impressions is not None:
+            scorer, heads = Scorer.on(later, model, ranker, policy), settings.calibrate.heads
+            ranker, appeal = with_outcomes(scorer, later, outcomes, heads)
+        scorer = Scorer.on(later, model, ranker, policy, appeal)
+        calibrator = calibrate(scorer, later, outcomes, settings.calibrate)[0]
+        weights = Weights(model, ranker, calibrator, appeal)
+
+    workspace.bundle.mkdir()
+    bundle.weights.save(workspace.bundle, AUDITED)
+    served = replace(weights, model=walk.through_validation(model))
+    facts = bundle.facts.model_copy(update={"refitted": True})
+    replace(bundle, item_ids=item_ids, weights=served, facts=facts).save(workspace.bundle)

@@ -1,0 +1,37 @@
+"""Stage one, on the original IDs. A warm run goes on from its parent's weights and IDs."""
+
+from pathlib import Path
+
+from fairsid.model.network import GenerativeModel
+from fairsid.stages.checkpoints import checkpoint
+from fairsid.tokenizer.tokenizer import CodedItems
+from fairsid.training.debias import DebiasSettings
+from fairsid.training.generator.stopping import Stopping
+from fairsid.training.generator.two_stages import TrainedPart, train
+from fairsid.training.generator.workers import is_local_leader
+from fairsid.training.warm import new_and_some_old, rows_in_parent
+from fairsid.workspace.parent import warm_parent
+from fairsid.workspace.workspace import Workspace
+
+
+def run(workspace: Workspace, output: Path) -> None:
+    settings, dataset, device = workspace.settings, workspace.before_test, workspace.device
+    part = TrainedPart(
+        CodedItems.load(workspace.output("tokenize") / "items.safetensors").to(device)
+    )
+    how, learnt, events, stopping = settings.train, None, dataset.first_events, None
+    if pinned := warm_parent(workspace):
+        parent = pinned.bundle
+        model = parent.model.for_items(
+            part.items, rows_in_parent(parent, dataset)[part.chosen.cpu()]
+        )
+        how = settings.retrain.of(how)
+        learnt = DebiasSettings(**parent.facts.settings["debias"]).correction("train")
+        events = new_and_some_old(parent, dataset)
+    else:
+        model = GenerativeModel(part.items, settings.model)
+        stopping = Stopping(dataset, settings.recommend)
+    with checkpoint(workspace, "train") as path:
+        model = train(model, part, events, stopping, how, learnt, path)
+        if is_local_leader():
+            model.save(output / "model.safetensors")

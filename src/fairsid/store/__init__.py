@@ -1,0 +1,1 @@
+"""What is stored: bundles, snapshots and amendments, and which of them are live."""

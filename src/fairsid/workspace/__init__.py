@@ -1,0 +1,1 @@
+"""A workspace: its settings, its inputs and its own files."""

@@ -1,0 +1,104 @@
+"""Read and change params.yaml, keeping its comments."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from fairsid.errors import InputError
+from fairsid.files import replace_text
+from fairsid.overrides import apply_overrides
+from fairsid.workspace.settings import PipelineSettings
+from fairsid.workspace.template import PARAMS
+
+
+def params_path(folder: Path) -> Path:
+    path = folder / PARAMS
+    if not path.is_file():
+        raise InputError(
+            f"{folder.resolve()} is not a workspace: it has no {PARAMS}.\n"
+            "Make one with `fairsid init`, or name one with -C."
+        )
+    return path
+
+
+def yaml_for_editing() -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    yaml.representer.add_representer(
+        type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    return yaml
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        values = yaml_for_editing().load(path)
+    except YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path} holds no settings. Restore it from Git or a new workspace.")
+    return values
+
+
+def migrate(values: Any) -> list[str]:
+    """Map or remove the settings that have lost their meaning, and say so."""
+    debias = values.get("debias")
+    if not isinstance(debias, dict) or "new_item_budget" not in debias:
+        return []
+    budget = debias.pop("new_item_budget")
+    if budget == 0:
+        values.setdefault("rank", {})["new_item_share"] = 0
+        return ["debias.new_item_budget: 0 is now rank.new_item_share: 0."]
+    return [
+        f"removed debias.new_item_budget: {budget}. The ranker learns what new items are worth."
+    ]
+
+
+def read_params(folder: Path, overrides: Mapping[str, Any]) -> tuple[PipelineSettings, str]:
+    """The settings with these changes, and the text that would store them. Nothing is written."""
+    migrate(values := read_yaml(params_path(folder)))
+    settings = apply_overrides(PipelineSettings, values, overrides)
+    yaml_for_editing().dump(values, text := StringIO())
+    return settings, text.getvalue()
+
+
+@contextmanager
+def overriding(folder: Path, overrides: Mapping[str, Any]) -> Iterator[None]:
+    """They are kept in params.yaml, unless what follows ends in bad input."""
+    path, (_, changed) = params_path(folder), read_params(folder, overrides)
+    original = path.read_text("utf-8")
+    if overrides:
+        replace_text(path, changed)
+    try:
+        yield
+    except InputError:
+        if overrides:
+            replace_text(path, original)
+        raise
+
+
+def operating_settings(
+    folder: Path, trained: Mapping[str, Any], error: InputError
+) -> PipelineSettings:
+    """Only the sections that matter once a model is trained. error: what is wrong with the whole.
+
+    trained: the latest model's settings, which stand in for a faulty section that they have.
+    """
+    values: dict[str, Any] = {}
+    for section in re.split(r"(?m)^(?=\w+:)", params_path(folder).read_text("utf-8")):
+        with suppress(YAMLError, TypeError, ValueError):  # Each on its own, as one may be no YAML.
+            values.update(yaml_for_editing().load(section))
+    if not {"serve", "registry"} <= values.keys():  # Without them, a recall would go nowhere.
+        raise error
+    chosen = {name: values[name] for name in ("serve", "registry")}
+    for name in ("device", "data", "intake"):
+        for source in (trained, values):
+            with suppress(KeyError, InputError):
+                apply_overrides(PipelineSettings, {name: source[name]}, {})
+                chosen[name] = source[name]
+    return apply_overrides(PipelineSettings, chosen, {})

@@ -1,0 +1,114 @@
+"""Every setting: the schema of params.yaml."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from fairsid.audit.gate import GateSettings
+from fairsid.data.reading.settings import DataSettings, Texts
+from fairsid.data.split import SplitSettings
+from fairsid.hardware import DeviceName
+from fairsid.model.network import ModelSettings
+from fairsid.ranking.settings import RecommendSettings
+from fairsid.registry.settings import RegistrySettings
+from fairsid.serving.settings import ServeSettings
+from fairsid.settings import Settings
+from fairsid.tokenizer.methods import TokenizeSettings
+from fairsid.tokenizer.rebalance import RebalanceSettings
+from fairsid.tokenizer.text import EmbedSettings
+from fairsid.training.calibrate import CalibrateSettings
+from fairsid.training.debias import DebiasSettings
+from fairsid.training.generator.launch import LaunchSettings
+from fairsid.training.generator.loop import TrainSettings
+from fairsid.training.generator.two_stages import FinetuneSettings
+from fairsid.training.walk import RankSettings
+from fairsid.training.warm import RetrainSettings
+from fairsid.workspace.export_profile import IntakeSettings
+
+
+class PipelineSettings(Settings):
+    seed: int = Field(0, ge=0, lt=2**32, description="The same seed gives the same model.")
+    device: DeviceName = Field("auto", description="Where stages run. auto: a GPU if there is one.")
+    objective: Texts = Field(
+        [], description="Event types to predict; empty for the strongest that have 5,000 events."
+    )
+    data: DataSettings = DataSettings()
+    split: SplitSettings = SplitSettings()
+    embed: EmbedSettings = EmbedSettings()
+    tokenize: TokenizeSettings = TokenizeSettings()
+    rebalance: RebalanceSettings = RebalanceSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    finetune: FinetuneSettings = FinetuneSettings()
+    rank: RankSettings = RankSettings()
+    debias: DebiasSettings = DebiasSettings()
+    recommend: RecommendSettings = RecommendSettings()
+    calibrate: CalibrateSettings = CalibrateSettings()
+    retrain: RetrainSettings = RetrainSettings()
+    launch: LaunchSettings = LaunchSettings()
+    intake: IntakeSettings = IntakeSettings()
+    gate: GateSettings = GateSettings()
+    registry: RegistrySettings = RegistrySettings()
+    serve: ServeSettings = ServeSettings()
+
+    def of_the_model(self) -> dict[str, Any]:
+        """All but those that say how it is run, judged, kept and served."""
+        return self.model_dump(exclude={"launch", "intake", "gate", "registry", "serve"})
+
+    @model_validator(mode="after")
+    def _every_setting_has_an_effect(self) -> Self:
+        if (self.model.generated_levels or 0) > self.tokenize.levels:
+            raise ValueError("model.generated_levels cannot exceed tokenize.levels.")
+        if max(self.rebalance.levels or [0]) > self.tokenize.levels:
+            raise ValueError("rebalance.levels cannot exceed tokenize.levels.")
+        if self.debias.form == "train" and not (self.debias.strength and self.finetune.max_epochs):
+            raise ValueError("debias.form=train needs a debias.strength and a second stage.")
+        if self.debias.form == "train" and self.debias.frequencies == "recent":
+            raise ValueError(
+                "Recent events change after training, so they need debias.form=decode."
+            )
+        method = self.tokenize.method
+        no_split = self.rebalance.share == 0 and "rebalance.share is 0"
+        no_epochs = self.finetune.max_epochs == 0 and "finetune.max_epochs is 0"
+        language_model = bool(self.model.backbone) and "model.backbone is a language model"
+        cold = not self.retrain.warm_start and "retrain.warm_start is false"
+        overruled = {
+            "model.lora_rank": not language_model and "model.backbone is null",
+            "model.layers": language_model,
+            "model.heads": language_model,
+            "model.dropout": language_model,
+            "retrain.max_epochs": cold,
+            "split.targets": self.split.method != "time" and "split.method is not time",
+            "split.windows": self.split.method != "time" and "split.method is not time",
+            "split.share": self.split.method == "leave_last_out" and "the split is leave_last_out",
+            "debias.budget": self.debias.strength is not None and "debias.strength is fixed",
+            "debias.frequencies": self.debias.strength == 0 and "debias.strength is 0",
+            "debias.schedule": not self.debias.correction("decode").by_token
+            and "debias.frequencies counts no token",
+            "tokenize.steps": method == "rq_kmeans" and "tokenize.method is rq_kmeans",
+            "tokenize.transport_weight": method != "bsq" and "tokenize.method is not bsq",
+            "rebalance.levels": no_split,
+            "rebalance.max_pieces": no_split,
+            "rebalance.balance": no_split,
+            "finetune.learning_rate": no_epochs,
+            "finetune.lora_rank": no_epochs,
+            "finetune.lora_alpha": no_epochs,
+            "finetune.tree_weight": no_epochs,
+        }
+        for name, reason in overruled.items():
+            section, field = name.split(".")
+            default = getattr(PipelineSettings.model_fields[section].default, field)
+            if reason and getattr(getattr(self, section), field) != default:
+                raise ValueError(f"{name} has no effect, as {reason}. Reset it to {default}.")
+        return self
+
+
+def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= (
+            flatten(value, f"{prefix}{name}.")
+            if isinstance(value, dict)
+            else {prefix + name: value}
+        )
+    return flat

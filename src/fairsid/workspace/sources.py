@@ -1,0 +1,197 @@
+"""The configured input files, and their copies in `data/`, which DVC tracks and stages read."""
+
+import logging
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fairsid.data.reading.formats.parts import files_matching, partition_folders
+from fairsid.data.reading.inputs import Inputs, read_inputs
+from fairsid.data.reading.redact import copy_without
+from fairsid.errors import InputError
+from fairsid.files import replace_text, replacing
+from fairsid.store.amendments import patched
+from fairsid.workspace.amending import current_amendments
+from fairsid.workspace.forgotten import Forgotten
+from fairsid.workspace.workspace import Workspace
+
+ROLES = ("events", "items", "impressions", "users")
+PERSONAL = ("events", "impressions", "users")  # The files that name users.
+ADDED = "added-items.parquet"
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Copies:
+    """A folder of copies. A source that DVC tracks itself needs none."""
+
+    workspace: Workspace
+    folder: Path
+    open_ended: set[str] = field(default_factory=set)  # A redacted copy no longer shows it.
+
+    def path(self, role: str) -> Path | None:
+        """What is read for this role."""
+        if (source := source_of(self.workspace, role)) is None:
+            return None
+        if (redacted := self._home(role, "redacted") / f"{role}.parquet").exists():
+            return redacted
+        if (parts := self._home(role, "parts")).exists():
+            return parts / "**" / "*"
+        return source if self._is_tracked(role) else self._home(role) / source.name
+
+    def copy_in(self, role: str) -> None:
+        source = source_of(self.workspace, role)
+        if source is None:
+            return
+        if not (parts := files_matching(source)) and not source.exists():
+            raise InputError(f"The {role} file {source} does not exist. Check the path.")
+        if self._is_tracked(role):
+            return
+        home = self._home(role, "parts")
+        targets = {
+            part: home.joinpath(f"{number:06d}", *partition_folders(source, part), part.name)
+            for number, part in enumerate(parts)
+        }
+        for original, target in (targets or {source: self._home(role) / source.name}).items():
+            target.parent.mkdir(parents=True)
+            if original.is_dir():
+                shutil.copytree(original, target, copy_function=shutil.copyfile)
+            else:
+                shutil.copyfile(original, target)
+
+    def redact(self, forgotten: Forgotten) -> None:
+        """Replace each file that holds a forgotten user by a copy that does not."""
+        for role in PERSONAL if forgotten.hashes else ():
+            path = self.path(role)
+            if path is None or not _exists(path):
+                continue
+            home = self._home(role, "redacted")
+            with replacing(home / f"{role}.parquet") as partial:
+                rows, open_ended = copy_without(
+                    path, role, self.workspace.settings.data, forgotten.among, partial
+                )
+            if open_ended:
+                self.open_ended.add(role)
+            if rows:
+                logger.info("Left out %d rows of forgotten users from the %s.", rows, role)
+            for plain in (self._home(role), self._home(role, "parts")) if home.exists() else ():
+                shutil.rmtree(plain, ignore_errors=True)
+
+    def read(self) -> Inputs:
+        paths, settings = {role: self.path(role) for role in ROLES}, self.workspace.settings.data
+        for role, path in paths.items():
+            if path and not _exists(path):
+                raise InputError(
+                    f"data/ holds no copy of data.{role}. `fairsid run` makes one; "
+                    "in a clone, `dvc pull` fetches it."
+                )
+        inputs = read_inputs(
+            paths["events"], paths["items"], paths["impressions"], settings, paths["users"]
+        )
+        inputs.summary.open_ended = sorted({*inputs.summary.open_ended, *self.open_ended})
+        added = self.folder / ADDED
+        return _described(inputs, pq.read_table(added)) if added.exists() else inputs
+
+    def _is_tracked(self, role: str) -> bool:
+        """An export in `data/` is, until it holds a user who has to be forgotten."""
+        erased = role in PERSONAL and Forgotten(self.workspace.root).hashes
+        return _lies_in_data(self.workspace, role) and not erased
+
+    def _home(self, role: str, kind: str = "") -> Path:
+        # Named by the setting, so that a changed setting never finds the old file's copy.
+        origin = sha256(getattr(self.workspace.settings.data, role).encode()).hexdigest()[:8]
+        return self.folder / "-".join(filter(None, (role, origin, kind)))
+
+
+class Staged(Copies):
+    """Copies that are checked before they replace the earlier ones."""
+
+    def read(self) -> Inputs:
+        """Items added by hand become an input too, once a log names them."""
+        inputs = super().read()
+        added = current_amendments(self.workspace.store).added
+        logged = pc.is_in(added["item_id"], inputs.items["item_id"])
+        added = added.filter(pc.and_not(logged, pc.is_in(added["item_id"], inputs.listed_ids)))
+        if not len(added):
+            return inputs
+        pq.write_table(added, self.folder / ADDED)
+        return _described(inputs, added)
+
+    def commit(self) -> None:
+        imports = tracked_copies(self.workspace).folder
+        shutil.rmtree(imports, ignore_errors=True)
+        if any(self.folder.iterdir()):
+            imports.parent.mkdir(exist_ok=True)
+            shutil.move(self.folder, imports)
+
+
+@contextmanager
+def staged_sources(workspace: Workspace) -> Iterator[Staged]:
+    require_a_log(workspace)
+    staged = Staged(workspace, workspace.scratch / "imported")
+    shutil.rmtree(staged.folder, ignore_errors=True)
+    staged.folder.mkdir(parents=True)
+    try:
+        Forgotten(workspace.root).require_whole()
+        for role in ROLES:
+            staged.copy_in(role)
+        staged.redact(Forgotten(workspace.root))
+        yield staged
+    finally:
+        shutil.rmtree(staged.folder, ignore_errors=True)
+
+
+def tracked_copies(workspace: Workspace) -> Copies:
+    return Copies(workspace, workspace.root / "data" / "imported")
+
+
+def require_a_log(workspace: Workspace) -> None:
+    if not (workspace.settings.data.events or workspace.settings.data.impressions):
+        raise InputError("There is no event log. Name one with --events, or in data.events.")
+
+
+def source_of(workspace: Workspace, role: str) -> Path | None:
+    configured = getattr(workspace.settings.data, role)
+    if not configured:
+        return None
+    source = Path(os.path.normpath(workspace.root / Path(configured).expanduser()))
+    imports = tracked_copies(workspace).folder
+    if source.is_relative_to(imports) or workspace.root.is_relative_to(source):
+        raise InputError(f"data.{role} is {source}, which each run rewrites. Name the original.")
+    return source
+
+
+def keep_exports_from_dvc(workspace: Workspace) -> None:
+    """After an erasure, DVC caches only the redacted copies of the exports in `data/`."""
+    file = workspace.root / ".dvcignore"
+    for role in PERSONAL if Forgotten(workspace.root).hashes else ():
+        if (source := source_of(workspace, role)) and _lies_in_data(workspace, role):
+            line = f"/{source.relative_to(workspace.root)}"
+            line = re.sub(r"[][*?\\]", r"\\\g<0>", line) if source.exists() else line
+            if line not in (lines := file.read_text("utf-8").splitlines() if file.exists() else []):
+                replace_text(file, "\n".join([*lines, line, ""]))
+
+
+def _lies_in_data(workspace: Workspace, role: str) -> bool:
+    source = source_of(workspace, role)
+    return source is not None and source.is_relative_to(workspace.root / "data")
+
+
+def _exists(path: Path) -> bool:
+    return path.exists() or bool(files_matching(path))
+
+
+def _described(inputs: Inputs, added: pa.Table) -> Inputs:
+    if "vector" in added.column_names and "vector" not in inputs.items.column_names:
+        added = added.drop_columns("vector")
+    return replace(inputs, items=patched(inputs.items, added))
