@@ -25,13 +25,10 @@ def test_a_user_s_history_is_their_whole_log_and_a_given_history_follows_it(reco
     history = log[log.user_id == USER].item_id.tolist()
     assert recommender.history(USER) == history
     both = recommender.recommend(USER, history=["P0001", "gone"], now="2026-01-05")
-    times = [*log[log.user_id == USER].timestamp, "2026-01-05T01:00+01:00"]
-    events = [
-        {"item_id": i, "timestamp": t} for i, t in zip([*history, "P0001"], times, strict=True)
-    ]
-    assert (
-        both.items == recommender.recommend(history=[events[-1], *events[:-1]], now=both.now).items
-    )
+    times = log[log.user_id == USER].timestamp
+    events = [{"item_id": i, "timestamp": t} for i, t in zip(history, times, strict=True)]
+    newest_first = sorted(events, key=lambda event: event["timestamp"], reverse=True)
+    assert both.items == recommender.recommend(history=[*newest_first, "P0001"], now=both.now).items
     assert both.now == 1767571200
     assert (both.fallback, both.unknown_items) == (None, ["gone"])
     assert not set(ids(both)) & {*history, "P0001"}
