@@ -31,7 +31,7 @@ def test_it_follows_the_champion_unless_it_is_pinned(store):
     followers = [Follower(store, model, CPU) for model in ("champion", "1")]
     store.set_champion(2)
     for follower in followers:
-        follower.look()
+        follower.poll()
     assert [follower.recommender.version for follower in followers] == [2, 1]
 
 
@@ -42,25 +42,25 @@ def test_a_corrupt_champion_is_named_and_holds_up_no_recall(store):
     store.set_champion(2)
     store.set_current("amendment", Amendments(hidden=pa.array([recalled])).save)
     for _ in range(2):
-        follower.look()
+        follower.poll()
         assert "model.safetensors is corrupt" in follower.problems["model"]
     assert (follower.recommender.version, best(follower) != recalled) == (1, True)
     store.set_champion(1)
-    follower.look()
+    follower.poll()
     assert not follower.problems
 
 
 def test_a_replica_follows_what_is_published(store, recommender, tmp_path):
     location = Location(str(tmp_path / "shared folder"))
     follower = Follower(store, "champion", CPU, location)
-    follower.look()
+    follower.poll()
     assert "holds no snapshot" in follower.problems["snapshot"]
     (mine := tmp_path / "shared folder" / "snapshots" / "mine").mkdir(parents=True)
     for users in (3, 2, 1):
         fewer = recommender.snapshot.without_users(lambda ids, n=users: np.arange(len(ids)) >= n)
         fewer.save(tmp_path / str(users))
         location.publish("snapshot", tmp_path / str(users), keep_previous=users > 1)
-        follower.look()
+        follower.poll()
         assert (len(follower.recommender.snapshot.user_ids), follower.problems) == (users, {})
     assert len(set(mine.parent.iterdir()) - {mine}) == 1
     assert mine.exists()

@@ -6,7 +6,7 @@ from fairsid.audit.metrics import gini
 from fairsid.errors import FairsidError
 from fairsid.hardware import CPU
 from fairsid.tokenizer.fitting import fit_tokenizer
-from fairsid.tokenizer.methods import KINDS, TokenizeSettings, autoencoder, balance
+from fairsid.tokenizer.methods import KINDS, TokenizeSettings, autoencoder, bsq
 from fairsid.tokenizer.residual import quantize
 from fairsid.tokenizer.tokenizer import Tokenizer
 from fairsid.tokenizer.whitening import fit_whitening
@@ -49,17 +49,17 @@ def test_each_level_takes_the_nearest_codeword_to_what_is_left():
 
 def test_the_transport_plan_is_sinkhorn_s():
     costs = torch.rand(40, 5)
-    kernel = np.exp(-costs.double().numpy() / balance.PLAN_ENTROPY)
+    kernel = np.exp(-costs.double().numpy() / bsq.PLAN_ENTROPY)
     for _ in range(500):
         kernel /= kernel.sum(0)
         kernel /= kernel.sum(1, keepdims=True)
-    assert balance.transport_plan(costs).numpy() == pytest.approx(kernel, abs=2e-3)
+    assert bsq.transport_plan(costs).numpy() == pytest.approx(kernel, abs=2e-3)
 
 
 def test_reanchoring_moves_unused_codewords_to_an_empty_and_a_crowded_region():
     residuals = torch.cat([0.01 * torch.randn(50, 2), torch.tensor([[9.0, 9.0]])])
     codebook = torch.tensor([[0.0, 0.0], [-3.0, -3.0], [-3.0, -3.1]])
-    balance.reanchor(codebook, residuals, usage=torch.tensor([51.0, 0, 0]))
+    bsq.reanchor(codebook, residuals, usage=torch.tensor([51.0, 0, 0]))
     assert codebook[:2].tolist() == [[0, 0], [9, 9]]
     assert codebook[2].tolist() in residuals[:50].tolist()
 

@@ -107,13 +107,10 @@ def forget(
 ) -> None:
     """Erase users from what is served and from the workspace's copies, for good."""
     from fairsid.operations.forget import forget
-    from fairsid.release.package import package
 
-    done = forget(workspace := _open(folder), user_ids)
+    done = forget(_open(folder), user_ids)
     lines = [f"Forgot {done.forgotten:,} user(s). Purged: {', '.join(done.purged)}."]
     if done.not_in_snapshot:
         lines.append(f"The snapshot had no history of: {', '.join(done.not_in_snapshot)}.")
     lines += ["Out of reach:", *(f"  {place}" for place in done.out_of_reach)]
     print_result(done.model_dump(), "\n".join(lines), as_json)
-    if workspace.store.champion() and workspace.store.current("snapshot"):
-        package(workspace)  # To replace the ones that are deployed.

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from fairsid.errors import FairsidError, InputError
 from fairsid.id_index import IdIndex, as_read
+from fairsid.release.package import package
 from fairsid.release.snapshots import publish
 from fairsid.store.amendments import NO_IDS
 from fairsid.store.lock import writing
@@ -45,6 +46,7 @@ def forget(workspace: Workspace, user_ids: list[str]) -> Erasure:
     """Safe to repeat, which finishes one that was interrupted."""
     if not all(map(as_read, user_ids)):
         raise InputError("One of the ids is empty. Nobody was forgotten.")
+    was_packaged = (workspace.root / "bentos" / "built").exists()
     store, purged, known = workspace.store, [], NO_IDS
     with writing(store):
         forgotten, snapshot = Forgotten(workspace.root), None
@@ -84,6 +86,8 @@ def forget(workspace: Workspace, user_ids: list[str]) -> Erasure:
     finally:
         if store.current("snapshot"):
             publish(workspace, keep_previous=False)
+    if was_packaged and store.champion() and store.current("snapshot"):
+        package(workspace)  # To replace the ones that are deployed.
     return Erasure(
         forgotten=len(found | absent),
         not_in_snapshot=sorted(absent),

@@ -77,14 +77,16 @@ def score(scorer: Scorer, queries: Queries, k: int, restrictions: Restrictions) 
     for requests, of_batch in _batches(restrictions, len(scorer.state.activity.counts)):
         profiles = scorer.profiles(queries[requests])
 
-        pairs = generate(profiles, of_batch, scorer.policy, k)
+        pairs = retrieve_candidates(profiles, of_batch, scorer.policy, k)
 
         has_history = profiles.lengths[pairs.rows] > 0
 
         yield Scored(requests, pairs.rows, pairs.items, scorer.logits(pairs), has_history)
 
 
-def generate(profiles: Profiles, restrictions: Restrictions, policy: Policy, k: int) -> Pairs:
+def retrieve_candidates(
+    profiles: Profiles, restrictions: Restrictions, policy: Policy, k: int
+) -> Pairs:
     """restrictions: all of one kind."""
     listed, mask = restrictions.listed, restrictions.mask
     if not restrictions.allows[0]:

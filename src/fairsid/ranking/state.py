@@ -14,7 +14,7 @@ from fairsid.id_index import rows_in
 from fairsid.model.generator import Generator
 from fairsid.ragged import Array
 from fairsid.ranking.appeal import Appeal
-from fairsid.ranking.pools import Pool
+from fairsid.ranking.vector_index import VectorIndex
 from fairsid.ranking.words import title_words, word_weights
 
 
@@ -91,16 +91,18 @@ class State:
         return word_weights(self.vocabulary.words, self.activity.counts > 0)
 
     @cached_property
-    def trained(self) -> Pool:
-        return Pool(self.generator, self.generator.counts > 0, self.generator.units)
+    def trained_items(self) -> VectorIndex:
+        return VectorIndex(self.generator, self.generator.counts > 0, self.generator.units)
 
     @cached_property
-    def sold(self) -> Pool:
-        return Pool(self.generator, self.activity.counts > 0, self.vectors)
+    def items_with_events(self) -> VectorIndex:
+        return VectorIndex(self.generator, self.activity.counts > 0, self.vectors)
 
     @cached_property
-    def unsold(self) -> Pool:
-        return Pool(self.generator, self.activity.counts == 0, self.generator.units, self.vectors)
+    def items_without_events(self) -> VectorIndex:
+        return VectorIndex(
+            self.generator, self.activity.counts == 0, self.generator.units, self.vectors
+        )
 
     @property
     def vectors(self) -> torch.Tensor:

@@ -49,7 +49,7 @@ class Follower:
         self._retries: dict[tuple[str, object], float] = {}
         self._swapping = Lock()
 
-    def look(self, parts: Iterable[str] = PARTS) -> None:
+    def poll(self, parts: Iterable[str] = PARTS) -> None:
         """Amendments may be looked at in a thread of their own, so that no load delays them."""
         for part in parts:
             wanted = None

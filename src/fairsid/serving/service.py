@@ -30,7 +30,7 @@ from fairsid.store.location import Location
 from fairsid.store.manifest import verify
 from fairsid.store.store import Store
 
-LOOK_SECONDS = 1
+POLL_SECONDS = 1
 TIMEOUT_SECONDS = 20  # BentoML keeps 4 kB of every request for this long, answered or not.
 MAX_FILTERED_CELLS = 2 * 10**8  # For a batch. A timeout would end the wait, but not the work.
 IN_CONTAINER = "BENTOML_CONTAINERIZED" in os.environ
@@ -83,10 +83,10 @@ class Service:
         self.follower = Follower(setup.store, setup.model, self.device, location)
         self.exposure = ExposureLog(Path(settings.exposure_log)) if settings.exposure_log else None
         self.metrics, self.batcher, self.stopped = Metrics(), Batcher(self._answer), Event()
-        self.follower.look()
+        self.follower.poll()
         gc.freeze()  # Or each full collection walks every object of torch's, and requests wait.
         self.watchers = [
-            Thread(target=self._keep_looking, args=[parts], daemon=True)
+            Thread(target=self._keep_polling, args=[parts], daemon=True)
             for parts in (PARTS[:1], PARTS[1:])
         ]
         for watcher in self.watchers:
@@ -164,10 +164,10 @@ class Service:
         is_gpu = self.device.type == "cuda"
         return f"cuda ({torch.cuda.get_device_name(self.device)})" if is_gpu else "cpu"
 
-    def _keep_looking(self, parts: tuple[str, ...]) -> None:
+    def _keep_polling(self, parts: tuple[str, ...]) -> None:
         self.metrics.set(self.info())
-        while not self.stopped.wait(LOOK_SECONDS):
-            self.follower.look(parts)
+        while not self.stopped.wait(POLL_SECONDS):
+            self.follower.poll(parts)
             self.metrics.set(self.info())
 
 

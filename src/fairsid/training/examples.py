@@ -16,7 +16,7 @@ from fairsid.model.generator import Generator
 from fairsid.ragged import Array, Ragged
 from fairsid.ranking.features import features_of
 from fairsid.ranking.keyed import find, keys_of
-from fairsid.ranking.lists import batches, generate
+from fairsid.ranking.lists import batches, retrieve_candidates
 from fairsid.ranking.policy import Policy
 from fairsid.ranking.profiles import MAX_HISTORY, Profiles
 from fairsid.ranking.restrictions import ItemMask, Restrictions
@@ -145,7 +145,7 @@ class Sampler:
         profiles = Profiles(state, queries)
         # With the user's own items, since any request may ask for them.
         anything = Restrictions.of_seen(queries.histories, False, mask)
-        pairs = generate(profiles, anything, self.policy, K)
+        pairs = retrieve_candidates(profiles, anything, self.policy, K)
         columns = features_of(pairs, self.groups)
         if self.learnt.strength and "generator" in self.groups:
             # The ranker must not see the generator's correction, or it would learn to undo it.

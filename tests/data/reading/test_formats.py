@@ -131,6 +131,8 @@ def test_column_names_and_values_are_never_sql(read, rows):
 
 FAULTS = {
     "empty": ("\n", "events.csv is empty"),
+    "no bytes": ("", "events.csv is empty"),
+    "two encodings": (CSV.encode() + "u,£5,1\n".encode("cp1252"), "throughout"),
     "header only": ("user,item\n", "no rows"),
     "no header": ("u1,a\nu2,b\n", "add a header line"),
     "open quote": (CSV + 'u,"a,1\nv,b,2\n', "line 4: a quoted field is not closed"),

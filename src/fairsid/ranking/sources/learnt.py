@@ -23,19 +23,19 @@ def generated(search: Search, count: int) -> Array:
         )
         return keys_of(*(tensor.cpu().numpy() for tensor in found))
 
-    return search.nearest(search.state.trained, [profiles.dense], count, beam)
+    return search.nearest(search.state.trained_items, [profiles.dense], count, beam)
 
 
 def text(search: Search, count: int) -> Array:
     """Items whose vectors are like those of the last items."""
-    pool = search.state.sold
+    index = search.state.items_with_events
     return search.nearest(
-        pool, [search.profiles.text], count, lambda: search.around_the_last_items(pool)
+        index, [search.profiles.text], count, lambda: search.around_the_last_items(index)
     )
 
 
 def new(search: Search, count: int) -> Array:
     """The same among items with no event, which nothing else would reach."""
-    pool, profiles = search.state.unsold, search.profiles
+    index, profiles = search.state.items_without_events, search.profiles
     queries = [profiles.dense * TEMPERATURE, profiles.text]
-    return search.nearest(pool, queries, count, lambda: search.around_the_last_items(pool))
+    return search.nearest(index, queries, count, lambda: search.around_the_last_items(index))

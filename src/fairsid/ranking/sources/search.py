@@ -9,9 +9,9 @@ from torch import Tensor
 from fairsid.ragged import Array, Ragged
 from fairsid.ranking.keyed import best_of_each_row, distinct, find, keys_of, pairs_of
 from fairsid.ranking.policy import Policy
-from fairsid.ranking.pools import Pool
 from fairsid.ranking.profiles import Profiles
 from fairsid.ranking.restrictions import ItemMask
+from fairsid.ranking.vector_index import VectorIndex
 
 TEXT_SEEDS = 3  # In a large catalogue, the last items around whose IDs like items are sought.
 
@@ -35,22 +35,22 @@ class Search:
         return keys[best_of_each_row(pairs_of(keys)[0], scores[kept], count)[0]]
 
     def nearest(
-        self, pool: Pool, queries: list[Tensor], count: int, near: Callable[[], Array]
+        self, index: VectorIndex, queries: list[Tensor], count: int, near: Callable[[], Array]
     ) -> Array:
-        """near: for a pool that is too large to score whole, the keys that are worth scoring."""
-        if not (len(pool) and self.profiles.lengths.any()):
+        """near: for an index that is too large to score whole, the keys that are worth scoring."""
+        if not (len(index) and self.profiles.lengths.any()):
             return self.barred[:0]
-        if len(pool) <= self.policy.exact_up_to:
-            keys = keys_of(*pool.best(queries, count, self._barred_pairs, self.mask))
+        if len(index) <= self.policy.exact_up_to:
+            keys = keys_of(*index.best(queries, count, self._barred_pairs, self.mask))
         else:
             keys = distinct(near())
-            keys = self.best(keys, pool.scores(queries, *pairs_of(keys)), count)
+            keys = self.best(keys, index.scores(queries, *pairs_of(keys)), count)
         return keys[self.profiles.lengths[pairs_of(keys)[0]] > 0]
 
-    def around_the_last_items(self, pool: Pool) -> Array:
+    def around_the_last_items(self, index: VectorIndex) -> Array:
         profiles = self.profiles
         seeds = profiles.events_back < TEXT_SEEDS
-        others = pool.around(profiles.items[seeds], self.mask)
+        others = index.around(profiles.items[seeds], self.mask)
         return keys_of(profiles.rows[seeds, None], others).ravel()
 
     @cached_property

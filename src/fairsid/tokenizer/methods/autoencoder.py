@@ -9,7 +9,7 @@ from torch.nn.functional import mse_loss, silu
 from fairsid.progress import track
 from fairsid.tensor_files import TensorRecord
 from fairsid.tokenizer.methods import TokenizeSettings
-from fairsid.tokenizer.methods.balance import reanchor, transport_loss
+from fairsid.tokenizer.methods.bsq import reanchor, transport_loss
 from fairsid.tokenizer.residual import quantize, squared_distances
 
 HIDDEN, LATENT = 256, 32

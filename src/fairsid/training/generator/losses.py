@@ -29,7 +29,7 @@ def token_loss(
     return loss
 
 
-class _Rivals(torch.autograd.Function):
+class _NegativesLogSumExp(torch.autograd.Function):
     """Log-sum-exp of `queries @ negatives.T`, without each row's column `own` (-1 for none).
 
     Autograd's version makes seven such matrices, which was 40% of a step. Logits are bounded.
@@ -59,7 +59,7 @@ def dense_loss(
     """
     column = targets.new_full((len(units),), -1)
     column[negatives] = torch.arange(len(negatives), device=units.device)
-    rivals = _Rivals.apply(queries, units.index_select(0, negatives), column[targets])
+    rivals = _NegativesLogSumExp.apply(queries, units.index_select(0, negatives), column[targets])
     wanted, loss = units.index_select(0, targets), rivals.new_zeros(())
     for ahead, weight in enumerate(LOOK_AHEAD):
         same_sequence = positions.roll(-ahead) == positions + ahead

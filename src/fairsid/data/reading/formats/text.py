@@ -1,5 +1,6 @@
 """Text files in UTF-8, with no byte-order mark and one kind of line end."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from fairsid.data.reading.reading import Reading
 from fairsid.errors import InputError
 
 MAX_LINE_BYTES = 2_000_000
+_STARTS_AS_UTF8 = re.compile(rb"[\0-\x7f]*+([\xc2-\xdf]|[\xe0-\xf4][\x80-\xbf])[\x80-\xbf]")
 
 
 @dataclass
@@ -35,10 +37,15 @@ def line_at(path: Path, offset: int) -> int:
 
 def as_utf8(reading: Reading, kind: str, name: str, path: Path) -> Text:
     # One setting serves every file, so it yields to Unicode, which is unmistakable.
-    raw, legacy = path.read_bytes(), (reading.settings.encoding or "windows-1252").lower()
+    raw, legacy = path.read_bytes() or b"\n", (reading.settings.encoding or "windows-1252").lower()
     decoded = UnicodeDammit(raw, user_encodings=["utf-8", legacy])
     encoding = decoded.original_encoding or "utf-8"
-    if decoded.contains_replacement_characters or not encoding.startswith(("utf", legacy)):
+    is_mixed = encoding == "windows-1252" and _STARTS_AS_UTF8.match(raw)
+    if (
+        is_mixed
+        or decoded.contains_replacement_characters
+        or not encoding.startswith(("utf", legacy))
+    ):
         raise InputError(
             f"{name} is not text in UTF-8, UTF-16 or {legacy} throughout.\n"
             "Save it as UTF-8, or set data.encoding to its encoding, such as cp1251 or shift_jis."

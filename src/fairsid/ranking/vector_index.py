@@ -14,7 +14,7 @@ from fairsid.ranking.restrictions import ItemMask
 GROUP, REACH, TIE_STEP = 16, 64, 2e-7
 
 
-class Pool:
+class VectorIndex:
     def __init__(self, generator: Generator, holds: Array, *tables: Tensor) -> None:
         """tables: [items, dimensions]. A score is the sum of a query's products with them."""
         self.generator, self.tables, self.items = generator, tables, np.flatnonzero(holds)
