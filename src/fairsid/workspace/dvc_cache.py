@@ -58,7 +58,7 @@ def _prune(root: Path, made: set[str]) -> None:
     from dvc.repo import Repo
 
     with Repo(str(root)) as repo:
-        cache, runs = _own_cache(repo), Path(repo.stage_cache.cache_dir)
+        cache = _own_cache(repo)
         named = {out.hash_info.value for out in repo.index.outs}
     history = [
         "git",
@@ -83,9 +83,6 @@ def _prune(root: Path, made: set[str]) -> None:
     }
     doomed = (made & listings.keys()) - named
     needed = named.union(*(files[name] for name in listings.keys() - doomed))
-    # A recorded run would otherwise be restored from files that are gone.
-    for run in (path for path in runs.glob("*/*/*") if _hashes([path]) & doomed):
-        run.unlink()
     for name in (*doomed, *set().union(*map(files.__getitem__, doomed)) - needed):
         (cache / name[:2] / name[2:]).unlink(missing_ok=True)
 
