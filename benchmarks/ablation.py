@@ -39,6 +39,7 @@ PAPERS = {
 RERANKED, CANDIDATES = "re-ranking by popularity", 50
 ROWS: dict[str, dict[str, Any]] = {
     "default": {},
+    "without times": {"rank.without": ["features.freshness", "features.timing"]},
     "plain reference": PLAIN | NO_CRAB | OFF,
     "BSQ alone": NO_CRAB | OFF,
     "CRAB alone": PLAIN | OFF,
