@@ -46,7 +46,6 @@ def forget(workspace: Workspace, user_ids: list[str]) -> Erasure:
     """Safe to repeat, which finishes one that was interrupted."""
     if not all(map(as_read, user_ids)):
         raise InputError("One of the ids is empty. Nobody was forgotten.")
-    was_packaged = (workspace.root / "bentos" / "built").exists()
     store, purged, known = workspace.store, [], NO_IDS
     with writing(store):
         forgotten, snapshot = Forgotten(workspace.root), None
@@ -86,7 +85,7 @@ def forget(workspace: Workspace, user_ids: list[str]) -> Erasure:
     finally:
         if store.current("snapshot"):
             publish(workspace, keep_previous=False)
-    if was_packaged and store.champion() and store.current("snapshot"):
+    if store.champion() and store.current("snapshot"):
         package(workspace)  # To replace the ones that are deployed.
     return Erasure(
         forgotten=len(found | absent),

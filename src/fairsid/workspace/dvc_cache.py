@@ -60,19 +60,8 @@ def _prune(root: Path, made: set[str]) -> None:
     with Repo(str(root)) as repo:
         cache = _own_cache(repo)
         named = {out.hash_info.value for out in repo.index.outs}
-    history = [
-        "git",
-        "log",
-        "--all",
-        "--reflog",
-        "-m",
-        "-p",
-        "-U0",
-        "--no-color",
-        "--",
-        "*.dvc",
-        "*dvc.lock",
-    ]
+    options = "--all --reflog -m -p -U0 --text --no-color --no-ext-diff --no-textconv"
+    history = ["git", "log", *options.split(), "--", "*.dvc", "*dvc.lock"]
     log = subprocess.run(history, cwd=root, capture_output=True, check=True).stdout
     named |= {*_HASH.findall(log.decode(errors="replace")), *_hashes([root / "dvc.lock"])}
     if not cache:
