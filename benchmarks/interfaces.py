@@ -26,7 +26,7 @@ from servers import server
 from timing import seconds
 
 from fairsid import Recommender
-from fairsid.recommend.messages import MAX_REQUESTS
+from fairsid.serving.messages import MAX_REQUESTS
 
 SETTINGS = {"train.max_epochs": 1, "finetune.max_epochs": 1}
 NEW_SHARE, SEED = 0.03, 7
