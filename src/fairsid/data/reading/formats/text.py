@@ -52,7 +52,9 @@ def as_utf8(reading: Reading, kind: str, name: str, path: Path) -> Text:
         )
     if encoding == legacy and not reading.settings.encoding:
         reading.note(kind, "Read as Windows-1252. If letters look wrong, set data.encoding.")
-    content = (decoded.unicode_markup or "").encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    content = (decoded.unicode_markup or "").encode()
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if content != raw:
         (path := path.with_suffix(".utf8")).write_bytes(content)
     return Text(path, content)
