@@ -17,7 +17,7 @@ demo: $(INSTALLED)
 
 # Two processes of one thread each: the tests' models are too small to keep two threads busy.
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 # Real servers, crashes and a Bento in an environment of its own. The S3 tests need seaweedfs.
 system-test: $(INSTALLED)

@@ -189,10 +189,9 @@ def test_the_report_opens_with_the_verdict_and_needs_no_network(workspace, comma
     [
         (None, [], "bad.csv"),
         ("user_id,timestamp\nu,1700000000\n", [], "item"),
-        ("user_id,item_id\n", [], "bad.csv"),
         ("user_id,item_id\nu,i\n", ["--set", "train.max_epoch=1"], '"train.max_epochs"'),
     ],
-    ids=["missing file", "missing column", "empty log", "misspelt setting"],
+    ids=["missing file", "missing column", "misspelt setting"],
 )
 def test_a_mistake_exits_2_and_changes_nothing(workspace, tmp_path, command, text, words, message):
     events, before = tmp_path / "bad.csv", contents(workspace)

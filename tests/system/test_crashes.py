@@ -22,6 +22,12 @@ MOMENTS = [
     ("The snapshot has", 0.3),
     ("Version 2 is the champion", 4),
 ]
+TAKE_IN = """
+import sys
+from fairsid.flow.run import running, take_in
+with running(sys.argv[1]) as workspace:
+    take_in(workspace)
+"""
 
 
 def marked(name):
@@ -36,7 +42,13 @@ def test_kills_and_a_failed_write_damage_nothing_and_the_next_run_completes(
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    assert "File too large" in command("run", "-C", folder, status=1, preexec_fn=limit_files).stderr
+    # Prefect's own database is the first to grow, and with no Prefect, the copy of the export.
+    assert "free space" in command("run", "-C", folder, status=1, preexec_fn=limit_files).stderr
+    line = [sys.executable, "-c", TAKE_IN, folder]
+    assert (
+        b"File too large"
+        in subprocess.run(line, capture_output=True, preexec_fn=limit_files).stderr
+    )
 
     chance, kills, mark = random.Random(0), int(os.environ.get("KILLS", 3)), f"TEST_{os.getpid()}"
     for line, patience in (MOMENTS[(n + 1) * len(MOMENTS) // (kills + 1)] for n in range(kills)):

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pandas as pd
 import pytest
@@ -24,7 +25,12 @@ def clone(folder, target):
 def start(api, flow, **parameters):
     deployment = api.get(f"/api/deployments/name/fairsid-{flow}/moved-shop").json()
     body = {"parameters": parameters}
-    return api.post(f"/api/deployments/{deployment['id']}/create_flow_run", json=body).json()["id"]
+    for _ in range(50):
+        answer = api.post(f"/api/deployments/{deployment['id']}/create_flow_run", json=body)
+        if answer.status_code != 503:  # Its SQLite is busy. Prefect's own client tries again too.
+            break
+        time.sleep(0.2)
+    return answer.raise_for_status().json()["id"]
 
 
 def ending(api, run):

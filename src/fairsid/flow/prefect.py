@@ -38,7 +38,15 @@ def run_flow(
         os.environ.update(TEMPORARY_SERVER | os.environ)
         with starting_in(root / ".fairsid" / "prefect"):
             check_server()
-        return runpy.run_path(str(flow_file(root, name)))[name](str(root), **parameters)
+        from prefect.exceptions import PrefectHTTPStatusError
+
+        try:
+            return runpy.run_path(str(flow_file(root, name)))[name](str(root), **parameters)
+        except PrefectHTTPStatusError as error:
+            raise TransientError(
+                f"Prefect's server failed: {str(error).splitlines()[0]}\n"
+                "Check the free space on the disk that holds its database."
+            ) from None
 
 
 @contextmanager
