@@ -136,7 +136,7 @@ def _miscalibrations(audit: Audit, settings: GateSettings) -> list[str]:
 
     faults, factor = [], settings.calibration_margin
 
-    for outcome in (listed for listed in audit.calibration if listed.positives >= MIN_EACH_CLASS):
+    for outcome in (each for each in audit.calibration if each.positives >= MIN_EACH_CLASS):
         ours, start = outcome.methods[OURS], f'The probabilities of "{outcome.outcome}" are'
 
         low, high = outcome.ratio_interval or (1, 1)

@@ -26,6 +26,12 @@ def _open(folder: Path) -> "Workspace":
     return Workspace.for_operations(folder)
 
 
+def _ids_or_all(item_ids: list[str] | None, everything: bool) -> list[str] | None:
+    if bool(item_ids) == everything:
+        raise InputError("Give either ids or --all.")
+    return item_ids or None
+
+
 @items.command()
 def add(
     file: Annotated[Path, Argument(metavar="FILE", help="Rows like the catalogue's.")],
@@ -51,11 +57,10 @@ def reset(
     as_json: Json = False,
 ) -> None:
     """Undo `items add`, so that the input files alone describe these items."""
-    if bool(item_ids) == everything:
-        raise InputError("Give either ids or --all.")
+    chosen = _ids_or_all(item_ids, everything)
     from fairsid.operations.items import reset_items
 
-    counts = reset_items(_open(folder), item_ids or None)
+    counts = reset_items(_open(folder), chosen)
     print_result(counts, "Reset: {reset:,}.".format(**counts), as_json)
 
 
@@ -91,11 +96,10 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Let hidden items be recommended again."""
-    if bool(item_ids) == everything:
-        raise InputError("Give either ids or --all.")
+    chosen = _ids_or_all(item_ids, everything)
     from fairsid.operations.items import show_items
 
-    counts = show_items(_open(folder), item_ids or None)
+    counts = show_items(_open(folder), chosen)
     print_result(counts, AVAILABILITY.format(**counts), as_json)
 
 

@@ -1,7 +1,6 @@
 """Add, hide and show items, with no training. A running service follows within seconds."""
 
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +13,7 @@ import torch
 
 from fairsid.audit.results import Audit
 from fairsid.data.names import fold
+from fairsid.data.reading.fields.columns import spelled
 from fairsid.data.reading.inputs import read_items
 from fairsid.data.reading.reading import quoted
 from fairsid.data.reading.settings import DataSettings
@@ -98,9 +98,7 @@ def hide_items(workspace: Workspace, item_ids: list[str]) -> dict[str, int]:
 def keep_in_stock(workspace: Workspace, path: Path, accept_input: bool = False) -> dict[str, int]:
     """Hide every item that the file does not list, in place of what the last such file hid."""
     column = _id_column(workspace)
-    stock, open_ended = read_stock(
-        path, column and re.escape(fold(column)), workspace.settings.data
-    )
+    stock, open_ended = read_stock(path, column and spelled(column), workspace.settings.data)
     with _editing(workspace) as edit:
         missing, before = without(edit.known, stock), _counts(edit)["available"]
         if len(missing) == len(edit.known):

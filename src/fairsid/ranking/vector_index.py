@@ -36,7 +36,7 @@ class VectorIndex:
             scores += mask.cached(self, "offsets", lambda: self._offsets(mask))
         rows, places = barred[0], self.places[barred[1]]
         scores[tensor(rows[places >= 0]), tensor(places[places >= 0])] = -torch.inf
-        best, found = (tensor.cpu().numpy() for tensor in _top_k(scores, min(count, len(self))))
+        best, found = (part.cpu().numpy() for part in _top_k(scores, min(count, len(self))))
         kept = best > -np.inf
         return kept.nonzero()[0], self.items[found[kept]]
 

@@ -29,7 +29,9 @@ class Where:
 
     @classmethod
     def of(cls, request: Filtered) -> Self:
-        where = request.model_dump(include={"where"})["where"] if request.where else {}
+        if not request.where:
+            return cls(b"", [{}])
+        where = request.model_dump(include={"where"})["where"]
         return cls(sha256(json.dumps(where, sort_keys=True).encode()).digest(), [where])
 
 

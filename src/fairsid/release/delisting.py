@@ -20,10 +20,11 @@ def delisted(
     """served: the last snapshot's items. listed: the ids that the file has now."""
     if not len(listed):  # There is no such file.
         return NO_IDS
-    record, last, before = workspace.store.folder / FILE, accepted(workspace), NO_IDS
+    record, before = workspace.store.folder / FILE, NO_IDS
     if record.exists():
         before = read_table(record)["item_id"].combine_chunks()
-    elif last and last.rows["items"]:  # With no record yet, titles show what the file had.
+    elif (last := accepted(workspace)) and last.rows["items"]:
+        # With no record yet, titles show what the file had.
         before = served.filter(served["title"].is_valid())["item_id"].combine_chunks()
     return without(pa.concat_arrays([so_far, before]), listed).unique().sort()
 

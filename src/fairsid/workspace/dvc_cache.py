@@ -34,8 +34,7 @@ def purge_cache(root: Path, patterns: list[str]) -> bool:
     for listing in list(cache.glob("*/*.dir")):
         entries = json.loads(listing.read_bytes())
         doomed = [e["md5"] for e in entries if any(fnmatch(e["relpath"], p) for p in patterns)]
-        for name in doomed:
-            (cache / name[:2] / name[2:]).unlink(missing_ok=True)
+        _remove(cache, doomed)
         if doomed:
             listing.unlink()
     return True
@@ -58,21 +57,25 @@ def _prune(root: Path, made: set[str]) -> None:
     from dvc.repo import Repo
 
     with Repo(str(root)) as repo:
-        cache = _own_cache(repo)
+        if not (cache := _own_cache(repo)):
+            return
         named = {out.hash_info.value for out in repo.index.outs}
     options = "--all --reflog -m -p -U0 --text --no-color --no-ext-diff --no-textconv"
     history = ["git", "log", *options.split(), "--", "*.dvc", "*dvc.lock"]
     log = subprocess.run(history, cwd=root, capture_output=True, check=True).stdout
     named |= {*_HASH.findall(log.decode(errors="replace")), *_hashes([root / "dvc.lock"])}
-    if not cache:
-        return
     listings = {path.parent.name + path.name: path for path in cache.glob("*/*.dir")}
     files = {
         name: {e["md5"] for e in json.loads(path.read_bytes())} for name, path in listings.items()
     }
     doomed = (made & listings.keys()) - named
     needed = named.union(*(files[name] for name in listings.keys() - doomed))
-    for name in (*doomed, *set().union(*map(files.__getitem__, doomed)) - needed):
+    _remove(cache, doomed)
+    _remove(cache, {file for name in doomed for file in files[name]} - needed)
+
+
+def _remove(cache: Path, hashes: Iterable[str]) -> None:
+    for name in hashes:
         (cache / name[:2] / name[2:]).unlink(missing_ok=True)
 
 

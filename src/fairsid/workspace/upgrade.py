@@ -8,8 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pygit2
-
 from fairsid.errors import InputError
 from fairsid.files import replace_text
 from fairsid.tokenizer.text import LATIN
@@ -83,6 +81,8 @@ def _is_outdated(flow: Path) -> bool:
 
 
 def _merge_flow(root: Path, name: str) -> str:
+    import pygit2  # Every stage's process imports this module.
+
     files = RELEASED / f"{name}.txt", root / name, TEMPLATE / name
     with TemporaryDirectory() as scratch:
         git = pygit2.init_repository(scratch, bare=True)

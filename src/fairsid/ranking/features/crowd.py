@@ -53,9 +53,8 @@ def freshness(pairs: Pairs) -> Columns:
         "sale_after_visit": signed_log_time(-idle - visit),
     }
 
-    if not np.isnan(
-        profiles.now
-    ).any():  # With a clock, today's demand says more than that at a visit.
+    # With a clock, today's demand says more than that at a visit.
+    if not np.isnan(profiles.now).any():
         return columns
 
     starts = (activity.eras - (activity.newest_time or 0)) / 1000
