@@ -21,6 +21,7 @@ from fairsid.calibration.contexts import (
 )
 from fairsid.calibration.fitting import fit_layer
 from fairsid.calibration.prior import new_layer
+from fairsid.data.counts.activity import Activity
 from fairsid.ragged import Array
 from fairsid.tensor_files import load_tensors, save_tensors
 
@@ -60,12 +61,13 @@ class Calibrator:
         return torch.stack([layer(column, codes) for layer, column in pairs], 1).sigmoid().numpy()
 
     def in_situation(
-        self, logits: Array, lengths: Array, counts: Array, situation: Situation
+        self, logits: Array, visits: Array, items: Array, activity: Activity, situation: Situation
     ) -> Array:
         """`probabilities` for rows of one request's context, from curves worked out once.
 
-        lengths, counts: [rows] events in the history, and the item's events so far.
+        visits, items: [rows].
         """
+        lengths, counts = visits["events"], activity.counts[items]
         outcomes, first = len(self.outcomes), self.layers[0]
         cell = bin_of(HISTORY, lengths) * len(BINS[POPULARITY]) + bin_of(POPULARITY, counts)
         curve_of = torch.from_numpy((cell[:, None] * outcomes + np.arange(outcomes)).ravel())

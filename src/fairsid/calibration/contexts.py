@@ -11,6 +11,7 @@ from torch import Tensor
 from fairsid.ragged import Array
 
 POSITION, HISTORY, POPULARITY = "position", "history length", "item popularity"
+OWN_CONTEXTS = {HISTORY, POPULARITY}  # Worked out for every request, which cannot give them.
 # These features are counts, put in bins that start at these values. Any other is a category.
 BINS = {
     POSITION: np.array([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 13, 17, 21, 25, 49]),

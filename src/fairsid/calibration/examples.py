@@ -117,7 +117,7 @@ def _listed(scorer: Scorer, dataset: Dataset, part: Part, depth: int) -> Iterato
     # Where no newcomer is held out, users stripped of their history stand in for them.
     cold = (cold if len(cold) else warm.without_history()).sample(MAX_REQUESTS // 4)
     for group in (warm, cold):
-        items, _, logits = replay(scorer, dataset, group, depth)
+        items, _, logits, _ = replay(scorer, dataset, group, depth)
         rows, _ = found = np.nonzero(items >= 0)
         hits, lengths = group.targets.holds(items)[found], group.histories.lengths[rows]
         yield [group.user[rows], group.time[rows], items[found], lengths, hits, logits[found]]

@@ -11,7 +11,7 @@ from fairsid.ragged import Array, Ragged
 from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import MAX_ROWS, best_of_each_row, distinct, keys_of
 from fairsid.ranking.policy import Policy
-from fairsid.ranking.profiles import Profiles
+from fairsid.ranking.profiles import VISIT, Profiles
 from fairsid.ranking.restrictions import ItemMask, Restrictions
 from fairsid.ranking.scorer import Scorer
 from fairsid.ranking.sources import candidates
@@ -26,7 +26,8 @@ class Ranked(NamedTuple):
 
     items: Array  # [requests, k]
     scores: Array  # [requests, k]
-    logits: Array  # [requests, k, outcomes] what probabilities are made from.
+    logits: Array  # [requests, k, outcomes] what probabilities are made from,
+    visits: Array  # [requests] and in which contexts.
 
 
 class Scored(NamedTuple):
@@ -36,7 +37,7 @@ class Scored(NamedTuple):
     rows: Array  # [pairs] in the batch.
     items: Array
     logits: Array  # [pairs, outputs]
-    has_history: Array  # [pairs]
+    visits: Array  # [requests]
 
 
 def rank(
@@ -53,15 +54,17 @@ def rank(
 
 def empty_lists(scorer: Scorer, requests: int, k: int) -> Ranked:
     shape, outcomes = (requests, k), scorer.ranker.shape.outcomes
-    return Ranked(
-        np.full(shape, -1), np.full(shape, -np.inf, "f"), np.zeros((*shape, outcomes), "f")
-    )
+    items, scores = np.full(shape, -1), np.full(shape, -np.inf, "f")
+    return Ranked(items, scores, np.zeros((*shape, outcomes), "f"), np.zeros(requests, VISIT))
 
 
 def fill(ranked: Ranked, scorer: Scorer, scored: Scored) -> None:
-    """Write a batch's lists. With no history there is no correction."""
-    requests, rows, items, logits, has_history = scored
-    scores = logits[:, int(scorer.policy.reorder)] - scorer.penalty[items] * has_history
+    """Write a batch's lists."""
+    requests, rows, items, logits, visits = scored
+    scores, ranked.visits[requests] = (
+        scorer.scores(items, logits, visits["events"][rows] > 0),
+        visits,
+    )
     best, ranks = best_of_each_row(rows, scores, ranked.items.shape[1])
     slots, outcomes = (requests[rows[best]], ranks), logits[best, -ranked.logits.shape[2] :]
     ranked.items[slots], ranked.scores[slots], ranked.logits[slots] = (
@@ -73,15 +76,10 @@ def fill(ranked: Ranked, scorer: Scorer, scored: Scored) -> None:
 
 @torch.inference_mode()
 def score(scorer: Scorer, queries: Queries, k: int, restrictions: Restrictions) -> Iterator[Scored]:
-
     for requests, of_batch in _batches(restrictions, len(scorer.state.activity.counts)):
         profiles = scorer.profiles(queries[requests])
-
         pairs = retrieve_candidates(profiles, of_batch, scorer.policy, k)
-
-        has_history = profiles.lengths[pairs.rows] > 0
-
-        yield Scored(requests, pairs.rows, pairs.items, scorer.logits(pairs), has_history)
+        yield Scored(requests, pairs.rows, pairs.items, scorer.logits(pairs), profiles.visits)
 
 
 def retrieve_candidates(

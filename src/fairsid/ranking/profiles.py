@@ -27,6 +27,9 @@ class Sums(NamedTuple):
     columns: dict[str, Array]  # [keys]
 
 
+VISIT = np.dtype([("events", np.int64), ("away", float), ("snapshot_age", float)])
+
+
 class Profiles:
     """Each array that is not marked has an entry for each event, request by request."""
 
@@ -72,6 +75,14 @@ class Profiles:
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    @property
+    def visits(self) -> Array:
+        """[requests] VISIT: what a probability's context says of the request. Times in seconds."""
+        visits = np.empty(len(self), VISIT)
+        visits["events"], visits["snapshot_age"] = self.lengths, self.snapshot_age
+        visits["away"] = self.now - self.last_visit
+        return visits
 
     def total(self, values: Array) -> Array:
         """[requests] sums over each one's events."""

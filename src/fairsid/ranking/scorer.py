@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 
 from fairsid.data.counts.activity import Activity
@@ -72,6 +73,18 @@ class Scorer:
         return (
             torch.cat([ranker(ranker.scaled(chunk), warm) for chunk, warm in chunks]).cpu().numpy()
         )
+
+    def scores(
+        self,
+        items: Array,
+        logits: Array,
+        has_history: Array,
+        boosts: Array | float = 1,
+        balanced: Array | bool = True,
+    ) -> Array:
+        """[pairs] what orders a list: the log of the ranker's probability, boosted and balanced."""
+        logit = logits[:, int(self.policy.reorder)] - self.penalty[items] * (has_history & balanced)
+        return np.log(boosts) - np.logaddexp(0, -logit)
 
     @cached_property
     def penalty(self) -> Array:

@@ -81,6 +81,10 @@ class State:
         return np.lexsort((-self.activity.counts, -shares))
 
     @cached_property
+    def most_chosen(self) -> Array:
+        return np.argsort(-self.activity.counts, kind="stable")
+
+    @cached_property
     def word_count(self) -> int:
         assert self.vocabulary.words is not None
         return int(self.vocabulary.words.max()) + 1

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
@@ -13,8 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairsid.calibration.calibrator import Situation
-from fairsid.calibration.contexts import HISTORY, POPULARITY
-from fairsid.data.counts.activity import popularity_groups
+from fairsid.calibration.contexts import OWN_CONTEXTS
 from fairsid.data.histories import Histories, Queries
 from fairsid.data.rejections import RejectedItems
 from fairsid.errors import InputError
@@ -65,7 +64,7 @@ class Recommender:
         self.catalogue = self._catalogue()
         self._users = Users(self.snapshot, self.catalogue.index)
         self._likeness = Likeness(self.scorer.state.generator, self.scorer.policy.exact_up_to)
-        self.contexts = set(bundle.calibrator.contexts.values) - {HISTORY, POPULARITY}
+        self.contexts = set(bundle.calibrator.contexts.values) - OWN_CONTEXTS
 
     @classmethod
     def load(
@@ -175,19 +174,13 @@ class Recommender:
         if restrictions is None:
             mask, seen = self.catalogue.mask(Request()), self.scorer.policy.exclude_seen
             restrictions = Restrictions.of_seen(queries.histories, seen, mask)
-        items, scores, logits = rank(self.scorer, queries, k, restrictions)
+        items, scores, logits, visits = rank(self.scorer, queries, k, restrictions)
         rows, _ = found = np.nonzero(items >= 0)
-        counts = self.snapshot.activity.counts[items[found]]
         probabilities = np.zeros(logits.shape)
         probabilities[found] = self.bundle.calibrator.in_situation(
-            logits[found], queries.histories.lengths[rows], counts, situation
+            logits[found], visits[rows], items[found], self.snapshot.activity, situation
         )
         return items, scores, probabilities
-
-    @cached_property
-    def popularity_groups(self) -> Array:
-        """[items] by all events so far."""
-        return popularity_groups(self.snapshot.activity.counts).astype(np.int8)
 
     def situation(self, request: ListRequest) -> Situation:
         given = request.context or {}

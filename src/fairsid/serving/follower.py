@@ -110,5 +110,5 @@ def _warmed(recommender: Recommender) -> Recommender:
     item_id = recommender.snapshot.item_ids[0].as_py()
     recommender.recommend("", history=[item_id])
     recommender.recommend()
-    _ = recommender.popularity_groups
+    _ = recommender.snapshot.activity.bands
     return recommender

@@ -44,7 +44,7 @@ class Metrics:
         rows = recommender.catalogue.rows(
             [item.item_id for answer in answers for item in answer.items]
         )
-        for group, count in Tally(recommender.popularity_groups[rows].tolist()).items():
+        for group, count in Tally(recommender.snapshot.activity.bands[rows].tolist()).items():
             self.exposure.labels(group + 1).inc(count)
 
     def set(self, info: dict[str, Any]) -> None:

@@ -74,6 +74,10 @@ class Activity:
     def recent_counts(self) -> Array:
         return self.columns["recent"]
 
+    @cached_property
+    def bands(self) -> Array:
+        return popularity_groups(self.counts).astype(np.int8)
+
     def with_new_items(self, count: int) -> Self:
         def longer(array: Array, value: float = 0) -> Array:
             return np.pad(array, [(0, count), (0, 0)][: array.ndim], constant_values=value)

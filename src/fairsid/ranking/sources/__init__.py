@@ -22,8 +22,9 @@ _LISTED = {
     "learnt.new": 10,
     "counted.segment": 30,
 }
-SOURCES: dict[str, Callable[[Search, int], Array]] = load_components(__name__, _LISTED)
-DEPTHS = dict(zip(SOURCES, _LISTED.values(), strict=True))
+_OTHERS = ("counted.popular",)  # Only a policy that names one uses it.
+SOURCES: dict[str, Callable[[Search, int], Array]] = load_components(__name__, [*_LISTED, *_OTHERS])
+DEPTHS = dict(zip(SOURCES, _LISTED.values(), strict=False))
 FILLERS = ("demand", "repeat")  # They reach every item between them, so neither can be left out.
 BASE_LENGTH = 50  # For a longer list, every source goes deeper.
 
