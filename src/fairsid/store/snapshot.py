@@ -120,6 +120,7 @@ def _parts(arrays: dict[str, Array], newest_time: int | None) -> tuple[Activity,
     def record(kind: Any, name: str) -> Any:
         return kind(*(arrays[f"{name}.{part.name}"] for part in fields(kind)))
 
+    arrays.setdefault("last_tenth", arrays["steady"])  # The nearest count that every one has.
     activity = Activity(
         {name: arrays[name] for name in (*TOTALS, *AVERAGES)},
         {name: record(Neighbours, name) for name in NEIGHBOURS},

@@ -9,6 +9,7 @@ import numpy as np
 from fairsid.ragged import Array, Ragged
 
 GROUPS = 5
+BANDS = 6  # Five of equal demand, and one of the items with none.
 # Demand halves an event's weight each time this share of the log, or this many events, follow it.
 HALF_LIVES = {
     "burst": (0.002, 50),
@@ -17,7 +18,7 @@ HALF_LIVES = {
     "lasting": (0.25, 4000),
 }
 # An item's totals, which are 0 before its first event, and its averages, which are then NaN.
-TOTALS = ("events", *HALF_LIVES, "targets", "users", "returners")
+TOTALS = ("events", "last_tenth", *HALF_LIVES, "targets", "users", "returners")
 AVERAGES = ("age", "idle", "interval")
 NEIGHBOURS = ("near", "next", "shared", "lately")
 
@@ -76,7 +77,13 @@ class Activity:
 
     @cached_property
     def bands(self) -> Array:
-        return popularity_groups(self.counts).astype(np.int8)
+        """[items] by events in the log's last tenth, 0 the best sellers. Later ones break ties."""
+        demand, bands = self.columns["last_tenth"].astype(float), np.empty(len(self.counts), "b")
+        order = np.lexsort((-self.recent_counts, -demand))
+        middles = demand[order].cumsum() - demand[order] / 2
+        bands[order] = (BANDS - 1) * middles // max(demand.sum(), 1)
+        bands[demand == 0] = BANDS - 1
+        return bands
 
     def with_new_items(self, count: int) -> Self:
         def longer(array: Array, value: float = 0) -> Array:

@@ -24,6 +24,7 @@ def count_activity(events: Events, listed: Array, segments: Array) -> Activity:
     }
     lasting, eras = weights["lasting"], times[np.arange(1, ERAS) * len(times) // ERAS]
     columns = {name: np.bincount(events.item, decayed, items) for name, decayed in weights.items()}
+    columns["last_tenth"] = np.bincount(events.item, age < len(times) / 10, items)
     columns |= _habits(events, items, weights["steady"], times[-1])
     cells = events.item * ERAS + eras.searchsorted(events.time, side="right")
     timeline = np.zeros(items * ERAS, np.uint8)
