@@ -16,8 +16,18 @@ data:
   impressions: null
   # Users' attributes, such as country or age.
   users: null
+  # Names of the event log's columns, if it has no header.
+  columns: []
+  # The same for the catalogue.
+  catalogue_columns: []
+  # A SELECT that makes the event log from its file, the table export.
+  query: null
+  # The same for the catalogue.
+  catalogue_query: null
   # Column of user ids, if its name is not a usual one.
   user_column: null
+  # Column of the ids that visitors have before they sign in, if its name is not a usual one.
+  anonymous_column: null
   # Column of item ids in the logs, if its name is not a usual one.
   item_column: null
   # Column of times (none for file order), if its name is not a usual one.
@@ -44,6 +54,10 @@ data:
   catalogue_id_column: null
   # Column of titles, if its name is not a usual one.
   title_column: null
+  # Column of the products that variants belong to, if its name is not a usual one.
+  item_group_column: null
+  # Column of availability in the catalogue, if its name is not a usual one.
+  available_column: null
   # Column of your own item vectors, if its name is not a usual one.
   vector_column: null
   # Catalogue columns that follow the title in an item's text; empty for all.

@@ -59,3 +59,18 @@ def test_a_file_that_newly_stops_within_a_line_and_has_fewer_rows_stops_a_run(
         profiles.append(Profile.of(inputs, DataSettings()))
     [change] = large_changes(*profiles, IntakeSettings())
     assert f"Its {cut} file has fewer rows" in change
+
+
+def test_visitors_who_sign_in_are_no_loss_but_a_catalogue_that_sells_out_is(log):
+    visits = log[:600].rename(columns={"user_id": "anonymous_id"})
+    items = visits[["item_id"]].drop_duplicates()
+    last, new = (
+        Profile.of(read_inputs(events, catalogue, None, DataSettings()), DataSettings())
+        for events, catalogue in [
+            (visits.assign(user_id=""), items.assign(stock=1)),
+            (visits.assign(user_id="u" + visits.anonymous_id), items.assign(stock=items.index % 2)),
+        ]
+    )
+    [change] = large_changes(last, new, IntakeSettings())
+    assert "available items" in change
+    assert not large_changes(last, new, IntakeSettings(max_shrinkage=1))

@@ -57,6 +57,8 @@ def _show(summary: "ReadingSummary") -> None:
         print(f"{summary.impressions:,} impressions")
     if summary.described_users:
         print(f"{summary.described_users:,} users with attributes")
+    for kind, layout in summary.layouts.items():
+        print(f"Layout of the {kind}: {layout}")
     attributes = [("items", "category", f'"{name}"') for name in summary.categories]
     if summary.price:
         attributes.append(("items", "price", f'"{summary.price}"'))

@@ -61,6 +61,8 @@ class Dataset:
     facts: DatasetFacts
     segments: Segments = field(default_factory=Segments)
     rejections: pa.Table = field(default_factory=no_rejections)
+    # The ids that the catalogue says are not available. That is as of now, so no model sees it.
+    sold_out: pa.Array = field(default_factory=lambda: pa.nulls(0, pa.string()))
 
     def item_counts(self) -> Array:
         """[items] training events."""
@@ -173,6 +175,7 @@ class Dataset:
         save_rejections(self.rejections, folder)
         pq.write_table(self.items, folder / "items.parquet")
         pq.write_table(pa.table({"listed": self.listed}), folder / "listed.parquet")
+        pq.write_table(pa.table({"item_id": self.sold_out}), folder / "sold-out.parquet")
         pq.write_table(pa.table({"user_id": self.user_ids}), folder / "users.parquet")
         if self.impressions is not None:
             pq.write_table(self.impressions, folder / "impressions.parquet")
@@ -181,8 +184,8 @@ class Dataset:
     @classmethod
     def load(cls, folder: Path) -> Self:
         events = pq.read_table(folder / "events.parquet")
-        impressions = folder / "impressions.parquet"
-        return cls(
+        impressions, sold_out = folder / "impressions.parquet", folder / "sold-out.parquet"
+        dataset = cls(
             pq.read_table(folder / "items.parquet"),
             pq.read_table(folder / "listed.parquet")["listed"].to_numpy(),
             pq.read_table(folder / "users.parquet")["user_id"].combine_chunks(),
@@ -192,6 +195,9 @@ class Dataset:
             Segments.load(folder),
             load_rejections(folder),
         )
+        if not sold_out.exists():
+            return dataset
+        return replace(dataset, sold_out=pq.read_table(sold_out)["item_id"].combine_chunks())
 
 
 def content_hash(*arrays: Array) -> str:

@@ -115,7 +115,15 @@ def prepare(inputs: Inputs, settings: SplitSettings, objective: Iterable[str] = 
         user_attributes=inputs.users.names,
     )
     return Dataset(
-        items, listed[order], user_ids, events, impressions, facts, inputs.users, inputs.rejections
+        items,
+        listed[order],
+        user_ids,
+        events,
+        impressions,
+        facts,
+        inputs.users,
+        inputs.rejections,
+        inputs.sold_out_ids.combine_chunks(),
     )
 
 

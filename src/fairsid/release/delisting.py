@@ -1,4 +1,4 @@
-"""Items that were in the catalogue file and have left it. One that it never had is on sale."""
+"""Items that have left the catalogue file, or are sold out by it. One it never had is on sale."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,7 +26,8 @@ def delisted(
     elif (last := accepted(workspace)) and last.rows["items"]:
         # With no record yet, titles show what the file had.
         before = served.filter(served["title"].is_valid())["item_id"].combine_chunks()
-    return without(pa.concat_arrays([so_far, before]), listed).unique().sort()
+    gone = without(pa.concat_arrays([so_far, before]), listed)
+    return pa.concat_arrays([gone, workspace.dataset.sold_out]).unique().sort()
 
 
 def record_listed(store: Store, listed: pa.Array) -> None:

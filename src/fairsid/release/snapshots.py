@@ -51,7 +51,7 @@ def refresh_snapshot(workspace: Workspace) -> None:
     users, items = len(snapshot.user_ids), len(snapshot.items)
     logger.info("The snapshot has %s users and %s items.", f"{users:,}", f"{items:,}")
     if gone := len(without(after.delisted, before.delisted)):
-        logger.info("%d items have left the catalogue, and so the lists.", gone)
+        logger.info("%d items have left the catalogue or its stock, and so the lists.", gone)
         repackage(workspace)
 
 

@@ -57,6 +57,8 @@ class Profile(BaseModel):
     # Those with the smallest hashes: that hash, their user's, and their time if they have one.
     events: list[tuple[int, int, int]] = []
     open_ended: list[str] | None = None
+    # Hashes of the anonymous ids that have become users. It is not stored.
+    joined: set[int] = Field(set(), exclude=True)
 
     @classmethod
     def of(cls, inputs: "Inputs", settings: DataSettings) -> Self:
@@ -68,6 +70,8 @@ class Profile(BaseModel):
             mix[fold(kind)] += count
         ids = {name: _hashed(inputs.events[f"{name}_id"]) for name in ("user", "item")}
         users, items = (hashes[rows] for hashes, rows in ids.values())
+        available = len(inputs.listed_ids) - len(inputs.sold_out_ids)
+        has_stock = "available" in summary.columns.get("items", {})
         return cls(
             reading=settings.model_dump(
                 exclude={"events", "items", "impressions", "users", "attribute_columns"}
@@ -77,6 +81,7 @@ class Profile(BaseModel):
                 "items": len(inputs.listed_ids),
                 "impressions": summary.impressions,
                 "users": summary.described_users,
+                **({"available items": available} if has_stock else {}),
             },
             last_time=times[-1].as_py() if summary.has_times else None,
             nearly_last_time=times[-forgiven:][0].as_py() if summary.has_times else None,
@@ -86,6 +91,7 @@ class Profile(BaseModel):
             first_time=times[0].as_py() if summary.has_times else None,
             events=_sampled_events(users, items, times.to_numpy() * summary.has_times),
             open_ended=summary.open_ended,
+            joined=set(id_hashes(inputs.joined_ids).tolist()),
             mix={name: count / sum(mix.values()) for name, count in mix.items()},
         )
 
@@ -105,6 +111,7 @@ def large_changes(last: Profile, new: Profile, limits: IntakeSettings) -> list[s
         # Beyond the largest of a full sample, the new log may have an id or not.
         reach = hashes[-1] if len(hashes) == SAMPLED_IDS else np.inf
         asked = {key for key in last.smallest_hashes[name] if key <= reach}
+        asked -= new.joined if name == "user" else set()
         if len(asked.intersection(hashes)) < limits.min_overlap * len(asked):
             share = len(asked.intersection(hashes)) / len(asked)
             changes.append(f"It has about {share:.0%} of the earlier {name} ids.")
@@ -125,7 +132,8 @@ def _rewritten(last: Profile, new: Profile, limits: IntakeSettings) -> list[str]
     """An export may move on in time. Within its span, what has happened stays as it was."""
     reach = new.events[-1][0] if len(new.events) == SAMPLED_EVENTS else np.inf
     start = -np.inf if new.first_time is None else new.first_time
-    asked = {key for key, _, time in last.events if key <= reach and time > start}
+    earlier = (event for event in last.events if event[1] not in new.joined)
+    asked = {key for key, _, time in earlier if key <= reach and time > start}
     lost = len(asked - {key for key, *_ in new.events})
     # With no times, a span that has moved on differs from a loss only in keeping its size.
     moved_on = (

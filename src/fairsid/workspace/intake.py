@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 def check_against_accepted(workspace: Workspace, profile: Profile) -> None:
     if not (last := accepted(workspace)):
         return
-    if last == profile:
+    if last.model_dump() == profile.model_dump():
         logger.info("The log is the same as at the last run.")
     if changes := large_changes(last, profile, workspace.settings.intake):
         if changed := [

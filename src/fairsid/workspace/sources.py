@@ -17,9 +17,11 @@ import pyarrow.parquet as pq
 from fairsid.data.reading.formats.parts import files_matching, partition_folders
 from fairsid.data.reading.inputs import Inputs, read_inputs
 from fairsid.data.reading.redact import copy_without
+from fairsid.data.reading.settings import DataSettings
 from fairsid.errors import InputError
 from fairsid.files import replace_text, replacing
 from fairsid.store.amendments import patched
+from fairsid.store.lock import writing
 from fairsid.workspace.amending import current_amendments
 from fairsid.workspace.forgotten import Forgotten
 from fairsid.workspace.workspace import Workspace
@@ -73,13 +75,17 @@ class Copies:
         """Replace each file that holds a forgotten user by a copy that does not."""
         for role in PERSONAL if forgotten.hashes else ():
             path = self.path(role)
+            home = self._home(role, "redacted")
+            for copy in self.folder.glob(f"{role}-*-redacted"):
+                if copy != home:  # Made with other settings, so nothing reads it any more.
+                    shutil.rmtree(copy)
             if path is None or not _exists(path):
                 continue
-            home = self._home(role, "redacted")
             with replacing(home / f"{role}.parquet") as partial:
-                rows, open_ended = copy_without(
-                    path, role, self.workspace.settings.data, forgotten.among, partial
+                rows, aliases, open_ended = copy_without(
+                    path, role, self._settings(), forgotten.among, partial
                 )
+                forgotten = _with_aliases(self.workspace, forgotten, aliases)
             if open_ended:
                 self.open_ended.add(role)
             if rows:
@@ -88,7 +94,7 @@ class Copies:
                 shutil.rmtree(plain, ignore_errors=True)
 
     def read(self) -> Inputs:
-        paths, settings = {role: self.path(role) for role in ROLES}, self.workspace.settings.data
+        paths, settings = {role: self.path(role) for role in ROLES}, self._settings()
         for role, path in paths.items():
             if path and not _exists(path):
                 raise InputError(
@@ -102,6 +108,12 @@ class Copies:
         added = self.folder / ADDED
         return _described(inputs, pq.read_table(added)) if added.exists() else inputs
 
+    def _settings(self) -> DataSettings:
+        """A redacted log has its header, and is already the answer of any query."""
+        settings = self.workspace.settings.data
+        is_redacted = self._home("events", "redacted").exists()
+        return settings.as_written("events") if is_redacted else settings
+
     def _is_tracked(self, role: str) -> bool:
         """An export in `data/` is, until it holds a user who has to be forgotten."""
         erased = role in PERSONAL and Forgotten(self.workspace.root).hashes
@@ -109,8 +121,12 @@ class Copies:
 
     def _home(self, role: str, kind: str = "") -> Path:
         # Named by the setting, so that a changed setting never finds the old file's copy.
-        origin = sha256(getattr(self.workspace.settings.data, role).encode()).hexdigest()[:8]
-        return self.folder / "-".join(filter(None, (role, origin, kind)))
+        settings = self.workspace.settings.data
+        origin = getattr(settings, role) or ""
+        if (role, kind) == ("events", "redacted"):
+            origin += "".join([*settings.columns, settings.query or ""])
+        name = role, sha256(origin.encode()).hexdigest()[:8], kind
+        return self.folder / "-".join(filter(None, name))
 
 
 class Staged(Copies):
@@ -180,6 +196,15 @@ def keep_exports_from_dvc(workspace: Workspace) -> None:
             line = re.sub(r"[][*?\\]", r"\\\g<0>", line) if source.exists() else line
             if line not in (lines := file.read_text("utf-8").splitlines() if file.exists() else []):
                 replace_text(file, "\n".join([*lines, line, ""]))
+
+
+def _with_aliases(workspace: Workspace, forgotten: Forgotten, aliases: list[str]) -> Forgotten:
+    """Their anonymous ids are forgotten too, since another file may not show whose they are."""
+    if forgotten.among(pa.array(aliases, pa.string())).all():
+        return forgotten
+    with writing(workspace.store):
+        (forgotten := Forgotten(workspace.root)).add(aliases)
+    return forgotten
 
 
 def _lies_in_data(workspace: Workspace, role: str) -> bool:

@@ -153,7 +153,7 @@ def test_a_few_unreadable_rows_are_counted_and_many_stop_the_run(read, refusal):
             "reviewerID asin unixReviewTime",
         ),
         ("asin,parent_asin,user_id,timestamp", "user_id parent_asin timestamp"),
-        ("t_dat,customer_id,article_id,price", "customer_id article_id t_dat"),
+        ("t_dat,customer_id,article_id,price", "customer_id article_id price t_dat"),
         ("event_time,product_id,user_session,user_id", "user_id product_id event_time"),
         ("USERID,movieId,Created At", "USERID movieId Created At"),
     ],

@@ -1,6 +1,8 @@
+import bz2
 import csv
 import gzip
 import json
+import lzma
 from datetime import datetime
 
 import openpyxl
@@ -18,6 +20,8 @@ RECORDS = [
 TABLE = pa.table(list(zip(*EVENTS, strict=True)), ["user_id", "item_id", "timestamp"])
 SAVINGS = {
     "gzip": gzip.compress(CSV.encode()),
+    "bz2": bz2.compress(CSV.encode()),
+    "xz": lzma.compress(CSV.encode()),
     "utf-16": CSV.replace(",", "\t").encode("utf-16"),
     "windows": CSV.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CSV.replace("\n", "\r"),
@@ -34,7 +38,16 @@ SAVINGS = {
 
 @pytest.mark.parametrize(
     "name",
-    ["clean.csv", "spreadsheet.csv", "atomic.inter", "ratings.dat", "reviews.jsonl", "orders.csv"],
+    [
+        "clean.csv",
+        "spreadsheet.csv",
+        "atomic.inter",
+        "ratings.dat",
+        "reviews.jsonl",
+        "orders.csv",
+        "events.zip",
+        "events.csv.zst",
+    ],
 )
 def test_every_export_reads_as_the_clean_file(read, rows, exports, name):
     with (exports / "clean.csv").open() as file:
@@ -140,12 +153,16 @@ FAULTS = {
     "long line": (CSV + "x" * 2_000_001 + "\n", "line 4: longer than the limit of 2,000,000"),
     "long id": (CSV + f"\n{'x' * 1001},a,1\n", "line 5"),
     "rounded id": (CSV + "1.23457E+18,a,1740997800\n", 'line 4: "1.23457E+18" is a long id'),
-    "nested id": ('{"user": {"id": 1}, "item": "a"}', "a list or a record"),
+    "nested id": ('{"user": [1], "item": "a"}', "a list or a record"),
     "rounded float": (pa.table({"user": [2.0**53 + 2], "item": ["a"]}), "rounded as a number"),
     "bad json": ('{"user": 1, "item": 2}\n{"user\n{"user\n', "line 2: not a JSON record"),
     "cut gzip": (gzip.compress(CSV.encode())[:-9], "cut short"),
     "cut parquet": (b"PAR1" + bytes(50), "cannot be read"),
-    "cut workbook": (b"PK\x03\x04" + bytes(50), "not a workbook"),
+    "cut zip": (b"PK\x03\x04" + bytes(50), "cut short"),
+    "cut zstd": (pa.compress(CSV.encode(), "zstd", asbytes=True)[:-9], "cut short"),
+    "huge zstd": (pa.compress(bytes(10**6), "zstd", asbytes=True) * 101, "over 200 times"),
+    "cut workbook": (b"\xd0\xcf\x11\xe0" + bytes(50), "not a workbook"),
+    "cut feed": ("<rss><item><id>1</id></item><item>", "not well-formed"),
     "binary": (bytes(range(256)), "UTF-8"),
 }
 

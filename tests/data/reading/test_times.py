@@ -25,6 +25,19 @@ def log(*times):
         (["3/14/2025 3:30 PM", "03/14/25 3:30pm", "3/14/2025 15:30:00.000"], MOMENT),
         (["14 March 2025 15:30", "Mar 14, 2025 3:30 PM", "14-Mar-25 15:30"], MOMENT),
         (["Fri, 14 Mar 2025 15:30:00 GMT", "Friday, March 14, 2025 3:30 PM"], MOMENT),
+        (
+            [
+                "2025-03-14 16:30:00.000000001 +0100 CET m=+0.001",
+                "2025-03-14 15:30:00 +0000 UTC",
+                "2025-03-14 12:30:00 -0300 -03",
+                "2025-03-14T16:30+01:00[Europe/Berlin]",
+                "Fri Mar 14 2025 16:30:00 GMT+0100 (Central European Standard Time)",
+                "Fri Mar 14 15:30:00 UTC 2025",
+                "Fri Mar 14 16:30:00 +0100 2025",
+                "14/Mar/2025:10:30:00 -0500",
+            ],
+            MOMENT,
+        ),
         (["45730.6458333333"], MOMENT),
         (["20250314153000", "202503141530"], MOMENT),
         (["20250314", "20250314.0"], MIDNIGHT),
@@ -84,6 +97,11 @@ def test_small_numbers_keep_their_order_in_any_unit(read):
 
 def test_a_date_column_and_a_clock_column_make_one_time(read):
     assert read("user,item,Date,Time\nu,a,3/14/2025,15:30\n").events["time"][0].as_py() == MOMENT
+
+
+def test_columns_for_the_parts_of_a_date_make_one_time(read):
+    text = "user,item,Minute,Day,Month,Year,Hour\nu,a,30,14,3,2025,15\nv,a,30.0,14,Mar,2025,15\n"
+    assert read(text).events["time"].to_pylist() == [MOMENT] * 2
 
 
 def test_times_under_an_unknown_name_are_asked_about(read, refusal):

@@ -1,7 +1,8 @@
 """The one way in: files or data frames to clean tables, and an account of how they were read."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from fairsid.data.names import fold
 from fairsid.data.reading.formats.sources import Source as Source
@@ -10,6 +11,12 @@ from fairsid.data.reading.overview import summarize
 from fairsid.data.reading.reading import Reading, start_reading
 from fairsid.data.reading.settings import DataSettings
 from fairsid.data.reading.summary import ReadingSummary
+from fairsid.data.reading.tables.arrow import (
+    events_table,
+    impressions_table,
+    items_table,
+    rejections_table,
+)
 from fairsid.data.reading.tables.catalogue import Catalogue, check_coverage, read_catalogue
 from fairsid.data.reading.tables.events import read_events
 from fairsid.data.reading.tables.fees import drop_fees
@@ -18,9 +25,6 @@ from fairsid.data.reading.tables.users import read_users
 from fairsid.data.reading.unused import refuse_unused_settings
 from fairsid.data.segments import Segments
 from fairsid.errors import InputError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -33,15 +37,19 @@ class Inputs:
     impressions: request_id, user_id, item_id, position (from 1), time, then an int8 column for
         each of summary.outcomes and a string column for each of summary.contexts. Sorted by time.
     listed_ids: the items of the catalogue file. The others are known only once a log names them.
+    sold_out_ids: those of them that it says are not available.
+    joined_ids: the anonymous ids whose events went to a user.
     rejections: user_id, item_id and barred, for what users returned, disliked or rated too low.
     """
 
-    events: "pa.Table"
-    items: "pa.Table"
-    impressions: "pa.Table | None"
+    events: pa.Table
+    items: pa.Table
+    impressions: pa.Table | None
     summary: ReadingSummary
-    listed_ids: "pa.ChunkedArray"
-    rejections: "pa.Table"
+    listed_ids: pa.ChunkedArray
+    sold_out_ids: pa.ChunkedArray
+    joined_ids: pa.ChunkedArray
+    rejections: pa.Table
     users: Segments = field(default_factory=Segments)
 
 
@@ -52,13 +60,6 @@ def read_inputs(
     settings: DataSettings,
     users: "Source | None" = None,
 ) -> Inputs:
-    from fairsid.data.reading.tables.arrow import (
-        events_table,
-        impressions_table,
-        items_table,
-        rejections_table,
-    )
-
     with start_reading(settings) as reading:
         summary, catalogue, shown, segments = _read(reading, events, items, impressions, users)
         return Inputs(
@@ -66,9 +67,9 @@ def read_inputs(
             items_table(reading, catalogue, shown is not None),
             impressions_table(reading, shown) if shown else None,
             summary,
-            reading.db.sql(f"FROM items WHERE {items is not None}")
-            .select("item_id")
-            .to_arrow_table()[0],
+            reading.column(f"SELECT item_id FROM items WHERE {items is not None}"),
+            reading.column(catalogue.sold_out),
+            reading.column("SELECT anonymous_id FROM aliases"),
             rejections_table(reading),
             segments,
         )
@@ -86,13 +87,11 @@ def summarize_inputs(
         return _read(reading, events, items, impressions, users)[0]
 
 
-def read_histories(source: "Source", settings: DataSettings) -> tuple["pa.Table", "pa.Table", bool]:
+def read_histories(source: "Source", settings: DataSettings) -> tuple[pa.Table, pa.Table, bool]:
     """A further file's events and rejections, and whether it has times.
 
     It uses the settings that fit it.
     """
-    from fairsid.data.reading.tables.arrow import events_table, rejections_table
-
     with start_reading(settings) as reading:
         reading.strict = False
         has_times, _ = read_events(open_table(reading, "events", source), describe_items=False)
@@ -101,18 +100,16 @@ def read_histories(source: "Source", settings: DataSettings) -> tuple["pa.Table"
 
 def read_items(
     source: "Source", id_column: str | None, others: list[str], settings: DataSettings
-) -> "pa.Table":
+) -> pa.Table:
     """Further rows of a catalogue, as `Inputs.items`.
 
     id_column: its name there. others: its further columns, none of which is taken for the title.
     """
-    from fairsid.data.reading.tables.arrow import items_table
-
     with start_reading(settings) as reading:
         reading.strict = False
         reading.columns["events"] = {"item_id": id_column or "item_id"}
+        reading.rows("CREATE TABLE events_items (item_id VARCHAR, n INTEGER)")
         catalogue = read_catalogue(open_table(reading, "items", source), set(map(fold, others)))
-        reading.rows("CREATE TABLE events_items (item_id VARCHAR)")
         return items_table(reading, catalogue, False)
 
 

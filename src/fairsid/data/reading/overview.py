@@ -44,7 +44,11 @@ def summarize(
         impressions=reading.value("SELECT count(*) FROM impressions") if shown else 0,
         outcomes=shown.outcomes if shown else [],
         contexts=shown.contexts if shown else [],
-        columns=reading.columns,
+        layouts=reading.layouts,
+        columns={
+            kind: {role: ", ".join(_origins(reading, kind, name)) for role, name in found.items()}
+            for kind, found in reading.columns.items()
+        },
         unused=_unused(reading, catalogue),
         dropped=reading.dropped,
         open_ended=sorted(reading.open_ended),
@@ -52,14 +56,18 @@ def summarize(
     )
 
 
+def _origins(reading: Reading, kind: str, name: str) -> list[str]:
+    """The user's columns behind one that a layout has made."""
+    return reading.tables[kind].origins.get(name, [name]) if kind in reading.tables else [name]
+
+
 def _unused(reading: Reading, catalogue: Catalogue) -> dict[str, list[str]]:
     used = {kind: set(mapping.values()) for kind, mapping in reading.columns.items()}
+    used.setdefault("items", set()).update(catalogue.used)
     # With no catalogue file, the log's own columns describe the items.
-    used.setdefault("items" if "items" in reading.tables else "events", set()).update(
-        catalogue.used
-    )
-    unused = {
-        kind: [name for name in names if name and name not in used.get(kind, ())]
-        for kind, names in reading.tables.items()
-    }
+    unused = {}
+    for kind, table in reading.tables.items():
+        names = used.get(kind, set()) | (set() if "items" in reading.tables else used["items"])
+        names |= {origin for name in names for origin in _origins(reading, kind, name)}
+        unused[kind] = [c for c in table.columns if c and c not in {*names, *table.origins}]
     return {kind: names for kind, names in unused.items() if names}

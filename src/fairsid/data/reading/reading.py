@@ -9,11 +9,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from fairsid.data.names import NO, YES
 from fairsid.data.reading.settings import DataSettings
 from fairsid.errors import FairsidError, InputError
 
+LOGS = ("events", "impressions")
 _MACROS = rf"""
 -- Trimming costs as much as parsing the file, so ASCII text with no space is spared it.
 CREATE MACRO cell(x) AS CASE
@@ -31,6 +33,11 @@ CREATE MACRO flag(x) AS CASE
     WHEN lower(x) IN {YES} THEN 1::TINYINT
     WHEN number(x) IN (0, 1) THEN number(x)::TINYINT END;
 CREATE MACRO word(x) AS regexp_replace(lower(nfc_normalize(x)), '[^\pL\pN]', '', 'g');
+CREATE MACRO in_stock(x) AS coalesce(number(x) > 0, CASE
+    WHEN regexp_matches(word(x), '(outof|no|notin)stock|soldout|discontinued|(un|not)available')
+    THEN false
+    WHEN regexp_matches(word(x), 'stock|availab|(pre|back)order') THEN true
+    WHEN x NOTNULL THEN flag(x) = 1 END);
 """  # noqa: RUF001
 
 
@@ -44,11 +51,14 @@ class Reading:
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
     event_types: dict[str, int] = field(default_factory=dict)
-    tables: dict[str, list[str]] = field(default_factory=dict)  # The columns of each.
+    tables: dict[str, Any] = field(default_factory=dict)  # Each `Table` that was opened.
+    layouts: dict[str, str] = field(default_factory=dict)
     robots: list[str] = field(default_factory=list)
     open_ended: set[str] = field(default_factory=set)  # Tables whose last line has no line end.
     notes: list[str] = field(default_factory=list)
-    time_format_users: set[str] = field(default_factory=set)  # The logs that it fits.
+    applied: set[str] = field(default_factory=set)  # Settings that have taken effect.
+    # Reading goes on past these with a guess, so that all are asked at once.
+    questions: list[str] = field(default_factory=list)
 
     def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
         return self.db.execute(query, values).fetchall()
@@ -57,6 +67,9 @@ class Reading:
         """The first cell of the answer, or None when it has no rows."""
         rows = self.rows(query, *values)
         return rows[0][0] if rows else None
+
+    def column(self, query: str) -> pa.ChunkedArray:
+        return self.db.sql(query).to_arrow_table()[0]
 
     def note(self, kind: str, text: str) -> None:
         self.notes.append(f"{kind}: {text}")
@@ -91,17 +104,24 @@ def start_reading(settings: DataSettings) -> Iterator[Reading]:
         }
         with duckdb.connect(config=config) as db:
             db.execute(f"SET enable_progress_bar = false; {_MACROS}")
+            db.execute("CREATE TABLE aliases (anonymous_id VARCHAR, user_id VARCHAR)")
             try:
                 db.execute(f"SET TimeZone = {literal(settings.time_zone)}")
             except duckdb.Error:
                 raise InputError("data.time_zone must be a zone such as Europe/Berlin.") from None
+            reading = Reading(settings, db, Path(scratch))
             try:
-                yield Reading(settings, db, Path(scratch))
+                yield reading
+            except InputError:
+                if not reading.questions:  # After a guess, it may only be the guess's fault.
+                    raise
             except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
                 raise FairsidError(
                     f"Reading the inputs failed: {str(error).splitlines()[0]}\n"
                     "Check the free memory, and the space in the temporary folder (TMPDIR)."
                 ) from error
+            if reading.questions:
+                raise InputError("\n\n".join(dict.fromkeys(reading.questions)))
 
 
 def literal(text: str | Path) -> str:

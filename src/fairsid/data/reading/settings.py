@@ -1,6 +1,6 @@
 """The `data:` section of params.yaml."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -39,7 +39,15 @@ class DataSettings(Settings):
     impressions: Text = Field(None, description="What was shown, where, and what came of it.")
     users: Text = Field(None, description="Users' attributes, such as country or age.")
 
+    columns: Texts = Field([], description="Names of the event log's columns, if it has no header.")
+    catalogue_columns: Texts = Field([], description="The same for the catalogue.")
+    query: Text = Field(
+        None, description="A SELECT that makes the event log from its file, the table export."
+    )
+    catalogue_query: Text = Field(None, description="The same for the catalogue.")
+
     user_column: Text = _column("user ids")
+    anonymous_column: Text = _column("the ids that visitors have before they sign in")
     item_column: Text = _column("item ids in the logs")
     time_column: Text = _column("times (none for file order)")
     session_column: Text = _column("session ids")
@@ -53,6 +61,8 @@ class DataSettings(Settings):
     click_column: Text = _column("clicks")
     catalogue_id_column: Text = _column("item ids in the catalogue")
     title_column: Text = _column("titles")
+    item_group_column: Text = _column("the products that variants belong to")
+    available_column: Text = _column("availability in the catalogue")
     vector_column: Text = _column("your own item vectors")
     text_columns: Texts = Field(
         [], description="Catalogue columns that follow the title in an item's text; empty for all."
@@ -96,6 +106,16 @@ class DataSettings(Settings):
     max_unreadable_share: float = Field(
         0.1, ge=0, le=1, description="Share of a file's rows that may be unreadable."
     )
+
+    def given(self, kind: str, name: str) -> str | None:
+        """What `columns` or `query` is called for this kind of table, if it is set."""
+        setting = {"events": name, "items": f"catalogue_{name}"}.get(kind)
+        return setting if setting and getattr(self, setting) else None
+
+    def as_written(self, kind: str) -> Self:
+        """For a file of this kind that has a header, and needs no query."""
+        names = filter(None, (self.given(kind, name) for name in ("columns", "query")))
+        return self.model_copy(update={name: getattr(DataSettings(), name) for name in names})
 
     @field_validator("encoding")
     @classmethod

@@ -34,6 +34,7 @@ class ReadingSummary(BaseModel):
     impressions: int = 0
     outcomes: list[str] = []
     contexts: list[str] = []
+    layouts: dict[str, str] = {}  # By table, the well-known export that it is.
     columns: dict[str, dict[str, str]] = {}  # Table, then role, then the user's column.
     unused: dict[str, list[str]] = {}  # By table, the columns that no model learns from.
     dropped: dict[str, int] = {}  # Reasons outside the event log start with their table's name.

@@ -9,7 +9,6 @@ import duckdb
 from fairsid.data.reading.reading import Reading
 from fairsid.errors import InputError
 
-MAX_COLUMNS = 5_000
 _EXACT_WHOLE_NUMBERS = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
@@ -22,18 +21,17 @@ class Table:
     name: str
     columns: list[str]
     scan: str
-    types: dict[str, str] = field(default_factory=dict)  # Of the columns that are not text.
+    types: dict[str, str] = field(default_factory=dict)  # If it has any other than text.
     lines: Path | None = None  # The text, if the rows have line numbers.
     skipped_lines: int = 0
     malformed: int = 0  # Rows that `load` could not split into fields,
     first_malformed: str = ""  # and what is wrong with the first.
+    view: str = "$scan"  # With a layout's columns,
+    origins: dict[str, list[str]] = field(default_factory=dict)  # and those that each is made of.
 
-    def __post_init__(self) -> None:
-        if len(self.columns) > MAX_COLUMNS:
-            raise InputError(
-                f"{self.name} has more columns than the limit of {MAX_COLUMNS:,}.\n"
-                "Leave out those that are not needed."
-            )
+    @property
+    def _rows(self) -> str:
+        return self.view.replace("$scan", self.scan)
 
     def raw(self, column: str) -> str:
         return f"c{self.columns.index(column)}"
@@ -55,7 +53,7 @@ class Table:
 
     def peek(self, sql: str, count: int) -> list[str]:
         """The first values of a column of text, without loading the table."""
-        values = f"SELECT cell({sql}) AS x FROM {self.scan} LIMIT {100 * count}"
+        values = f"SELECT cell({sql}) AS x FROM {self._rows} LIMIT {100 * count}"
         try:
             return [
                 x for (x,) in self.reading.rows(f"FROM ({values}) WHERE x NOTNULL LIMIT {count}")
@@ -65,7 +63,7 @@ class Table:
 
     def load(self, target: str, *selections: str) -> None:
         """Make a table whose rowid follows the file's order. Each selection reads the last."""
-        query = self.scan
+        query = self._rows
         for selection in selections:
             query = f"(SELECT {selection} FROM {query})"
         try:

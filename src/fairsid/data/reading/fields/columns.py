@@ -1,12 +1,13 @@
 """Which column plays which role, by its usual names or by a setting."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from fairsid.data.names import fold
 from fairsid.data.reading.fields.roles import (
     CATALOGUE_ID,
     ITEM,
+    ITEM_LISTS,
     LABEL,
     POSITION,
     REQUEST,
@@ -41,6 +42,17 @@ def matching(columns: Iterable[str], pattern: str) -> list[str]:
     return [column for column in columns if re.fullmatch(pattern, fold(column))]
 
 
+def nested_matching(columns: Iterable[str], pattern: str) -> list[str]:
+    """Those whose path ends in such a name. `line_items.id` is also an `item_id`."""
+
+    def endings(column: str) -> list[str]:
+        parent, _, key = column.rpartition(".")
+        words = re.findall(r"[A-Za-z][a-z]+", parent) or [""]
+        return [key, words[-1].removesuffix("s") + key]
+
+    return [column for column in columns if matching(endings(column), pattern)]
+
+
 def header_score(names: list[str], kind: str, settings: DataSettings) -> int:
     """How much a row looks like the header: the number of roles that it names."""
     if kind == "scores":
@@ -57,13 +69,17 @@ def header_score(names: list[str], kind: str, settings: DataSettings) -> int:
 
 
 def surest_column(
-    table: Table, among: list[str], spellings: Iterable[str], setting: str | None = None
+    table: Table,
+    among: list[str],
+    spellings: Iterable[str],
+    setting: str | None = None,
+    fitting: Callable[[list[str], str], list[str]] = matching,
 ) -> str | None:
-    """The column that fits the first of these patterns that any does. Two alike are an error."""
-    found = next(filter(None, (matching(among, pattern) for pattern in spellings)), [])
+    """The column that fits the first of these patterns that any does. Two alike are a question."""
+    found = next(filter(None, (fitting(among, pattern) for pattern in spellings)), [])
     if len(found) > 1:
         remedy = f"Set data.{setting} to the right one." if setting else "Rename all but one."
-        raise InputError(
+        table.reading.questions.append(
             f"{table.name}: more than one column could be meant: {quoted(found)}.\n{remedy}"
         )
     return found[0] if found else None
@@ -74,10 +90,11 @@ def named_column(table: Table, setting: str, name: str) -> str:
         return name
     if column := surest_column(table, table.columns, [spelled(name)], setting):
         return column
-    raise InputError(
+    table.reading.questions.append(
         f'{table.name} has no column "{name}", which data.{setting} names.\n'
         f"Its columns are {quoted(table.columns, 30)}."
     )
+    return table.columns[0]
 
 
 def find_column(table: Table, role: Role, among: list[str] | None = None) -> str | None:
@@ -92,10 +109,10 @@ def find_column(table: Table, role: Role, among: list[str] | None = None) -> str
     binding = reading.strict and not shared
     if name is not None and (binding or matching(table.columns, spelled(name))):
         column = named_column(table, role.setting, name)
-    elif usual := surest_column(table, among, role.spellings, role.setting):
-        column = usual
-        others = [c for c in matching(among, role.pattern) if c != column]
-        if others and role in (USER, ITEM, CATALOGUE_ID, TIME):
+    elif usual := _usual_column(table, role, among):
+        column, taken = usual, [usual, *table.origins.get(usual, [])]
+        others = [c for c in among if c not in taken and nested_matching([c], role.pattern)]
+        if others and role in (USER, ITEM, CATALOGUE_ID, TIME) and usual not in table.origins:
             choice = f'{role.name} is "{column}", not {quoted(others)}.'
             reading.note(table.kind, f"{choice} Set data.{role.setting} to change that.")
     else:
@@ -104,10 +121,28 @@ def find_column(table: Table, role: Role, among: list[str] | None = None) -> str
     return column
 
 
+def _usual_column(table: Table, role: Role, among: list[str]) -> str | None:
+    # Within a record, a bare word such as "type" or "date" is about that record.
+    nested = (*role.spellings[:-1], ITEM_LISTS) if role is ITEM else role.spellings[:-1]
+    return surest_column(table, among, role.spellings, role.setting) or surest_column(
+        table, among, nested, role.setting, nested_matching
+    )
+
+
 def need_column(table: Table, role: Role, among: list[str] | None = None) -> str:
     if column := find_column(table, role, among):
         return column
-    raise InputError(
-        f"{table.name} has no {role.name} column. Its columns are {quoted(table.columns, 30)}.\n"
+    reading, columns = table.reading, quoted(table.columns, 30)
+    is_data = table.skipped_lines and any(name[:1].isdigit() for name in table.columns)
+    if is_data and not header_score(table.columns, table.kind, reading.settings):
+        setting = {"events": "columns", "items": "catalogue_columns"}.get(table.kind)
+        remedy = f", or list its columns in data.{setting}" if setting else ""
+        reading.questions.append(
+            f"{table.name} has no header: it starts with {columns}.\nAdd a header line{remedy}."
+        )
+        raise InputError(reading.questions[-1])
+    reading.questions.append(
+        f"{table.name} has no {role.name} column. Its columns are {columns}.\n"
         f"Set data.{role.setting} to the right one, or add a header line if there is none."
     )
+    return table.columns[0]

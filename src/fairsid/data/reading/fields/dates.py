@@ -12,14 +12,15 @@ from fairsid.errors import InputError
 VALID_TIMES = "BETWEEN -2208988800000 AND 7258118400000"  # 1900 to 2200
 # BST is British, or Bangladeshi. LIKE spares most rows the regular expression.
 _HAS_ZONE_LETTERS = (
-    r"written LIKE '% %T%' AND regexp_matches(written, ':\d\d\b.* [A-Z]{2,3}T\s*$') "
-    "AND written NOT LIKE '%GMT%'"
+    r"written LIKE '% %T%' AND regexp_matches(written, ':\d\d\b.* [A-Z]{2,3}T( \d{4})?\s*$') "
+    r"AND NOT regexp_matches(written, 'GMT|:\d\d\S* [-+]\d{4} ')"
 )
 _CLOCKS = [" %H:%M", " %H:%M:%S", "", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _ZONES = ["%z", " %z", " %Z"]
 _NAMED = ["%d {} %y", "%d {} %Y", "{} %d %Y", "%a %d {} %Y", "%A %d {} %Y", "%A {} %d %Y"]
 _CERTAIN = [date.format(month) for date in _NAMED for month in ("%b", "%B")] + ["%a %b %d %Y"]
-_YEAR_FIRST = ["%Y %m %d", "%Y%m%d", "%Y%m%dT%H%M%S", "%Y%m%d%H%M%S", "%Y%m%d%H%M"]
+_YEAR_FIRST = ["%Y %m %d", "%Y %b %d", "%Y %B %d"]
+_YEAR_FIRST += ["%Y%m%d", "%Y%m%dT%H%M%S", "%Y%m%d%H%M%S", "%Y%m%d%H%M"]
 _ORDERS = {
     "day first": ["%d %m %y", "%d %m %Y"],
     "month first": ["%m %d %y", "%m %d %Y"],
@@ -27,6 +28,11 @@ _ORDERS = {
 }
 # To the three parts of the date with one space between them, then the clock.
 _TIDYING = [
+    (r"^(\pL+ \pL+ +\d+) (\d+:\d\d:.*) (\d{4})$", r"\1 \3 \2"),  # C and the shell's date
+    (r"([-+]\d\d:?\d\d|Z)( [-+A-Z]\w+( m=\S+)?|\[.+\]| \(.+\))$", r"\1"),  # Go, Java, JavaScript
+    (r" (GMT|UTC)([-+])", r" \2"),
+    (r"(/\d{4}):", r"\1 "),  # A web server's log
+    (r"(:\d\d[.,]\d{6})\d+", r"\1"),
     (r"^(\w+)[-/.年] ?(\w+)[-/.月] ?(\d+)[.日T]?", r"\1 \2 \3 "),
     (r"(:\d\d),(\d)", r"\1.\2"),
     (r"(?i)(\d)([ap]m)$", r"\1 \2"),
@@ -43,7 +49,7 @@ def quick_times(table: Table, sample: str) -> str:
     # The cast takes 02-03-25 for the year 2, which is not valid and so is read again below.
     moment = "try_cast(written AS TIMESTAMPTZ)"
     if fits_time_format(reading, sample):
-        reading.time_format_users.add(table.kind)
+        reading.applied |= {"time_format", f"time_format of {table.kind}"}
         moment = f"coalesce({_parse('written', [reading.settings.time_format or ''])}, {moment})"
     return f"CASE WHEN {_HAS_ZONE_LETTERS} THEN NULL ELSE epoch_ms({moment}) END"
 
@@ -69,7 +75,8 @@ def other_times(table: Table) -> str:
         f"FROM {log} WHERE written IS NOT NULL GROUP BY written"
     )
     # Where the user's pattern reads some dates, the rest may not be read another way.
-    patterns = ([] if log in reading.time_format_users else _settle_order(table)) + _CERTAIN
+    is_settled = f"time_format of {log}" in reading.applied
+    patterns = ([] if is_settled else _settle_order(table)) + _CERTAIN
     parsed = (
         f"CASE WHEN regexp_matches(plain, '^\\d{{4}}') THEN {_parse('plain', _YEAR_FIRST)} "
         f"ELSE {_parse('plain', patterns)} END"
@@ -132,12 +139,14 @@ def _settle_order(table: Table) -> list[str]:
     for text, row, readings in dates:
         dotted = "." in text[:3] and possible[0] == "day first"  # Nobody writes month.day.year.
         if len({readings[order] for order in possible}) > 1 and not dotted:
-            raise _ambiguous(table, text, row, {order: readings[order] for order in possible})
+            days = [(order, readings[order]) for order in possible]
+            reading.questions.append(_ambiguous(table, text, row, dict(days)))
+            break
     reading.note(table.kind, f"Dates are read {possible[0]}.")
     return _ORDERS[possible[0]]
 
 
-def _ambiguous(table: Table, text: str, row: int, readings: dict[str, datetime]) -> InputError:
+def _ambiguous(table: Table, text: str, row: int, readings: dict[str, datetime]) -> str:
     first, _, year = re.findall(r"\d+", text)[:3]
     separator = text[len(first)]
     years = len({day.year for day in readings.values()}) > 1
@@ -145,7 +154,7 @@ def _ambiguous(table: Table, text: str, row: int, readings: dict[str, datetime])
         f"{day.day} {day:%B %Y}" if years else f"{day.day} {day:%B}" for day in readings.values()
     ]
     patterns = [_ORDERS[order][-1 if len(year) == 4 else 0] for order in readings]
-    return InputError(
+    return (
         f"{table.locate(row, text)}: {quoted([text])} may be {' or '.join(days)}, and no other "
         "date in the file settles it.\nSet data.time_format to "
         + " or ".join(quoted([pattern.replace(" ", separator)]) for pattern in patterns)

@@ -33,6 +33,12 @@ def is_placeholder(column: str) -> str:
     return f"{column} IN {literals(_PLACEHOLDERS)}"
 
 
+def may_be_nobody(table: Table, column: str) -> str:
+    """SQL for whether a cell could mean no user, however many rows have it."""
+    names = [*GUESTS, *_PERHAPS_GUESTS, *_PLACEHOLDERS, *table.reading.settings.guest_ids]
+    return f"({column} ISNULL OR lower({column}) IN {literals(map(str.lower, names))})"
+
+
 def guest_ids(table: Table) -> list[str]:
     """The user ids of this log that mean no user, in lower case."""
     reading, perhaps = table.reading, f"lower(user_id) IN {literals(_PERHAPS_GUESTS)}"

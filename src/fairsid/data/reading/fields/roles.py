@@ -5,10 +5,11 @@ from dataclasses import dataclass
 _ID = "(id|no|nr|num|number|key|code|uuid)"
 _USER = "(user|customer|cust|client|member|reviewer|shopper|buyer|household|reader|viewer)"
 _ITEM = "(item|product|prod|article|sku|movie|film|book|song|track|video|game|content|news)"
-_DEED = "(event|order|invoice|purchase|transaction|trans|sale|review|rating|click|view|visit"
-_DEED += "|action|interaction|impression|request|log|create|creation)"
+DEED = "(event|order|invoice|purchase|transaction|trans|sale|review|rating|click|view|visit"
+DEED += "|action|interaction|impression|request|log|create|creation)"
 _WHEN = "(timestamp|datetime|time|date|ts|dt)(utc|ms|s|millis|unix)?"
 _ORDER = "(order|invoice|basket|transaction|receipt)"
+PRICE = "(unit|list|sale|retail|regular|item|product)?(price|cost)(usd|eur|gbp|amount)?"
 OUTCOMES = "(is|was|has)?(purchased?|bought|buy|ordered|conver(sion|ted)|(add(ed)?to)?cart|liked?"
 OUTCOMES += "|saved?|shared?|favou?rited?|watched|completed?|subscribed?)"
 CONTEXTS = "(device|platform|os|browser|surface|placement|page|widget|layout|channel|country"
@@ -41,6 +42,9 @@ USER = _role(
     f"{_USER}|(visitor|account|profile|person|distinct){_ID}?|userpseudoid",
     f"{_USER}name",
 )
+ANONYMOUS = _role(
+    "anonymous_id", "anonymous", f"userpseudoid|domainuserid|(anon|cookie){_ID}", f"visitor{_ID}"
+)
 ITEM = _role(
     "item_id",
     "item",
@@ -48,6 +52,7 @@ ITEM = _role(
     f"({_ITEM}|stock|business|app|recipe|anime|listing){_ID}|(product|item)?sku|asin|isbn|iid",
     f"{_ITEM}|ean|upc|gtin|artistid",
 )
+ITEM_LISTS = f"({_ITEM}{_ID}?|asin)s"
 # In a catalogue, a bare "product" or "content" beside an "id" is text.
 ITEM_CODES = (*ITEM.spellings[:-1], "id")
 CATALOGUE_ID = Role((*ITEM_CODES, ITEM.spellings[-1]), "item_id", "catalogue_id_column")
@@ -55,8 +60,8 @@ TIME = _role(
     "timestamp",
     "time",
     f"unix(review)?{_WHEN}|epoch(ms|s)?",
-    f"{_DEED}?(timestamp|datetime|ts)(utc|ms|s|millis|unix)?",
-    f"{_DEED}?{_WHEN}|(creat|occurr|order|purchas|click|view|rat|review|plac)ed(at|on)|tdat",
+    f"{DEED}?(timestamp|datetime|ts)(utc|ms|s|millis|unix)?",
+    f"{DEED}?{_WHEN}|(creat|occurr|order|purchas|click|view|rat|review|plac)ed(at|on)|tdat",
 )
 SESSION = _role("session_id", "session", f"(user)?(session|visit){_ID}|(user)?session|sid")
 ORDER = _role("order_id", "order", f"{_ORDER}{_ID}|invoice|basket")
@@ -80,5 +85,12 @@ SCORE = UsualNames(("score", "(raw|model)score|logit", "pred(iction|icted)?|prob
 LABEL = UsualNames(("label", "outcome|target|y", *CLICK.spellings, OUTCOMES))
 TITLE = _role(
     "title", "title", f"{_ITEM}(title|name)", "name|headline", f"{_ITEM}?(description|desc)"
+)
+ITEM_GROUP = _role("item_group_id", "item_group", "parentid", "parentsku", "(url)?handle")
+AVAILABLE = _role(
+    "available",
+    "available",
+    *("availability", "isavailable", "(is)?instock", "stockstatus"),
+    *("stock", "stock(level|count|qty|quantity)", "inventory"),
 )
 VECTOR = _role("vector", "vector", "(item|text)?(vector|embedding|emb|vec)s?")

@@ -2,14 +2,14 @@
 
 import re
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from fairsid.data.reading.fields.columns import find_column, matching
 from fairsid.data.reading.fields.dates import VALID_TIMES, fits_time_format, quick_times
-from fairsid.data.reading.fields.roles import TIME
+from fairsid.data.reading.fields.roles import DEED, TIME
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.settings import TIME_UNITS
 from fairsid.data.reading.table import Table
-from fairsid.errors import InputError
 
 _CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?(\s?[ap]m)?", re.IGNORECASE)
 _LOOKS_LIKE_A_TIME = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{4}.*|1[0-9]{9}(\d{3})?")
@@ -27,6 +27,8 @@ _FROM_ANY_UNIT = (
 )
 _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?(\.0)?"
 LEAST_DATE_SECONDS = 1e8  # 1973. Smaller times count from some other start, or only give an order.
+_SEQUENCE = "order(number|num|no|nr|seq(uence)?)|seq(uence)?(no|number)?"
+_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _EXCEL_1990, _EXCEL_2100 = 32874, 73051
 
 
@@ -36,6 +38,13 @@ def time_text(table: Table) -> str | None:
     candidates = matching(table.columns, TIME.pattern)
     clocks = [name for name in candidates if _CLOCK.fullmatch(_first_value(table, name))]
     column = find_column(table, TIME, [name for name in table.columns if name not in clocks])
+    parts = [*takewhile(bool, (matching(table.columns, f"{DEED}?{p}") for p in _PARTS))]
+    if len(parts) >= 3 and settings.time_column is None and column is None:
+        names = [found[0] for found in parts]
+        table.reading.columns[table.kind] |= dict(zip(_PARTS, names, strict=False))
+        cells = [f"regexp_replace({table.text(name)}, '[.,]0$', '')" for name in names]
+        year, month, day, *clock = [*cells, "'0'", "'0'", "'0'"][:6]
+        return f"{year} || '-' || {month} || '-' || {day} || ' ' || " + " || ':' || ".join(clock)
     if column is None:
         if settings.time_column is None:
             _ask_about_likely_times(table)
@@ -44,6 +53,16 @@ def time_text(table: Table) -> str | None:
         table.reading.columns[table.kind]["clock"] = clocks[0]
         return f"{table.text(column)} || coalesce(' ' || {table.text(clocks[0])}, '')"
     return f"{table.raw(column)}::VARCHAR"  # Casts pass over spaces, and trimming is slow.
+
+
+def sequence_text(table: Table) -> str | None:
+    """SQL for the number that gives the order of a log with no times."""
+    for column in matching(table.columns, _SEQUENCE)[:1]:
+        numbers = table.peek(table.raw(column), 1000)
+        if numbers and all(re.fullmatch(r"#?\d{1,15}(\.0)?", number) for number in numbers):
+            table.reading.columns[table.kind]["sequence"] = column
+            return f"ltrim({table.text(column)}, '#')"
+    return None
 
 
 def time_selections(table: Table, text: str) -> list[str]:
@@ -73,7 +92,7 @@ def _unit_formula(table: Table, sample: str) -> str | None:
         _COMPACT_DATE,
     )
     if numeric and setting in TIME_UNITS:
-        reading.time_format_users.add(table.kind)
+        reading.applied.add("time_format")
         return _FROM_UNIT[setting]
     if not numeric or compact or fits_time_format(reading, sample):
         return None
@@ -101,7 +120,7 @@ def _ask_about_likely_times(table: Table) -> None:
     taken = table.reading.columns.get(table.kind, {}).values()
     unknown = [c for c in table.columns[:50] if c not in taken and not matching([c], ".*(id|no)")]
     if likely := [c for c in unknown if _LOOKS_LIKE_A_TIME.fullmatch(_first_value(table, c))]:
-        raise InputError(
+        table.reading.questions.append(
             f"{table.name}: no column has a usual name for the time, but {quoted(likely)} may "
             "hold it.\nSet data.time_column to the right one, or to none to use the file's order."
         )

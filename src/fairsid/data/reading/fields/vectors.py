@@ -15,7 +15,7 @@ def find_vectors(table: Table) -> tuple[list[str], str]:
         columns = [column]
         if re.fullmatch(r"(FLOAT|DOUBLE)\[\d*\]", table.types.get(column, "")):
             return columns, f"nullif(try_cast({table.raw(column)} AS FLOAT[]), [])"
-        numbers = rf"regexp_extract_all({table.text(column)}, '[^\[\]{{}}(),;|\s]+')"
+        numbers = rf"regexp_extract_all({table.text(column)}, '[^\[\]{{}}(),;|\x22\s]+')"
         return columns, f"nullif(try_cast({numbers} AS FLOAT[]), [])"
     columns = matching(table.columns, r"(vector|vec|embedding|emb|dim)\d+")
     if not columns and set("1234567") <= set(table.columns):  # A matrix saved by pandas.

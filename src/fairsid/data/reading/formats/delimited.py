@@ -3,20 +3,35 @@
 import re
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 
 import duckdb
 
 from fairsid.data.reading.fields.columns import HEADER_ROWS, header_score
-from fairsid.data.reading.formats.text import MAX_LINE_BYTES, Text, line_at
-from fairsid.data.reading.reading import Reading, literal
+from fairsid.data.reading.formats.layouts import MOVIELENS_GENRES
+from fairsid.data.reading.formats.text import (
+    MAX_LINE_BYTES,
+    blocks,
+    holds,
+    line_at,
+    refuse_long_lines,
+)
+from fairsid.data.reading.reading import Reading, literal, quoted
 from fairsid.data.reading.table import Table, distinct_names, positional
 from fairsid.errors import InputError
 
 _STANDARD_QUOTES = "quote = '\"', escape = '\"'"
 _BACKSLASH_QUOTES = "quote = '\"', escape = '\\'"
 _NO_QUOTES = "quote = '', escape = ''"
-_MOVIELENS_RATING = re.compile(r"[^:\s]+(::|\t)[^:\s]+\1\d(\.\d)?\1\d{9,10}\s*")
-_MOVIELENS_FILM = re.compile(r"\d+(::).*::.*\s*")
+# A first line, whose group is the separator, and the columns of such a file.
+_MOVIELENS = {
+    r"[^:\s]+(::|\t)[^:\s]+\1\d(\.\d)?\1\d{9,10}\s*": ["user", "item", "rating", "time"],
+    r"\d+(::).*::.*\s*": ["item", "title", "genres"],
+    r"\d+(\|)([^|]*\|){4}[01](\|[01]){18}\s*": [
+        *("item", "title", "release date", "video release date", "IMDb URL", "unknown"),
+        *MOVIELENS_GENRES,
+    ],
+}
 _MAX_HEADER_LENGTH = 100_000
 _WORD = re.compile(r"[^\W\d]{2}")
 
@@ -67,24 +82,19 @@ class DelimitedTable(Table):
         return line_at(self.lines, offset) if self.lines and offset is not None else None
 
 
-def open_delimited(reading: Reading, kind: str, name: str, text: Text) -> Table:
-    text.refuse_long_lines(name)
-    path = text.path
+def open_delimited(reading: Reading, kind: str, name: str, path: Path) -> Table:
+    refuse_long_lines(path, name)
     with path.open(encoding="utf-8") as file:
         head = {n: line for n, line in enumerate(islice(file, HEADER_ROWS)) if line.strip()}
     if not head:
         raise InputError(f"{name} is empty. Export it again.")
     if "\0" in next(iter(head.values())):
         raise InputError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8, or as Parquet.")
-    separator, columns, skip = _header(reading, kind, head)
-    if (
-        b'"' not in text.content
-        or separator == "::"
-        or any(":token" in column for column in columns)
-    ):
+    separator, columns, skip = _header(reading, kind, name, head)
+    if separator == "::" or any(":token" in column for column in columns) or not holds(path, b'"'):
         quotings = [_NO_QUOTES]  # MovieLens and RecBole never quote.
     else:
-        quotings = [_BACKSLASH_QUOTES] if b'\\"' in text.content else []
+        quotings = [_BACKSLASH_QUOTES] if holds(path, b'\\"') else []
         quotings += [_STANDARD_QUOTES, _NO_QUOTES] if separator in "\t|" else [_STANDARD_QUOTES]
     types = ", ".join(f"{column}: 'VARCHAR'" for column in positional(len(columns)))
     dialects = [
@@ -103,18 +113,29 @@ def open_delimited(reading: Reading, kind: str, name: str, text: Text) -> Table:
         lines=path,
         skipped_lines=skip,
         dialects=dialects,
-        needs_trimming=b" " in text.content or not text.content.isascii(),
+        needs_trimming=any(b" " in block or not block.isascii() for block in blocks(path)),
     )
 
 
-def _header(reading: Reading, kind: str, head: dict[int, str]) -> tuple[str, list[str], int]:
+def _header(
+    reading: Reading, kind: str, name: str, head: dict[int, str]
+) -> tuple[str, list[str], int]:
     """The separator, the column names, and the number of lines above the data."""
-    layout, columns = _MOVIELENS_RATING, ["user", "item", "rating", "time"]
-    if kind == "items":
-        layout, columns = _MOVIELENS_FILM, ["item", "title", "genres"]
-    if movielens := layout.fullmatch(next(iter(head.values()))):
-        reading.note(kind, f"No header, so read in the MovieLens layout: {', '.join(columns)}.")
-        return movielens[1], columns, 0
+    first = next(iter(head.values()))
+    if setting := reading.settings.given(kind, "columns"):
+        columns, (separator, cells) = getattr(reading.settings, setting), _split(reading, first)
+        if reading.strict and len(cells) != len(columns):
+            raise InputError(
+                f"data.{setting} has {len(columns)} names, but the first line of {name} has "
+                f"{len(cells)} fields: {quoted(cells, 30)}.\nGive each field a name."
+            )
+        if reading.strict or not header_score(cells, kind, reading.settings):
+            reading.applied.add(setting)
+            return separator, distinct_names(columns), 0
+    for line, columns in _MOVIELENS.items():
+        if ("title" in columns) == (kind == "items") and (fit := re.fullmatch(line, first)):
+            reading.note(kind, f"No header, so read in the MovieLens layout: {quoted(columns, 4)}.")
+            return fit[1], list(columns), 0
     # The start of a line is enough to judge it, and a row of vectors is slow to split.
     scores = {
         number: header_score(_split(reading, line[:2000])[1], kind, reading.settings)

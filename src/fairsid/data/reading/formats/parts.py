@@ -1,12 +1,12 @@
-"""The files that a pattern such as `exports/events-*.csv` names, read as one table."""
+"""Several files, such as those of a pattern or of a zip archive, read as one table."""
 
 import glob
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
 
 from fairsid.data.names import fold
 from fairsid.data.reading.fields.ids import without_point_zero
+from fairsid.data.reading.formats.records import JsonTable
 from fairsid.data.reading.reading import Reading, literal, quoted
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
@@ -26,31 +26,34 @@ def partition_folders(pattern: Path, part: Path) -> list[str]:
     return [name for name in part.parent.relative_to(_base(pattern)).parts if "=" in name]
 
 
-def join_parts(
-    reading: Reading, kind: str, pattern: Path, open_one: Callable[[Reading, str, Path], Table]
-) -> Table:
-    """Each may have its own format and order of columns."""
-    parts = files_matching(pattern)
-    joined = Table(reading, kind, f"{parts[0].name} to {parts[-1].name}", [], f"{kind}_parts")
-    for number, path in enumerate(parts):
-        (scratch := reading.scratch / f"{kind}-{number}").mkdir()
-        table = open_one(replace(reading, scratch=scratch), kind, path)
-        folders = (name.split("=", 1) for name in partition_folders(pattern, path))
-        cells = {name: literal(value) for name, value in folders}
+def join_parts(reading: Reading, kind: str, parts: Iterable[tuple[Table, list[str]]]) -> Table:
+    """Each comes with its partition folders, and may have its own format and order of columns."""
+    joined, first = Table(reading, kind, "", [], f"{kind}_parts"), ""
+    reading.rows(f"CREATE TABLE {joined.scan} (filler BOOLEAN)")
+    for table, folders in parts:
+        cells = {name: literal(value) for name, value in (f.split("=", 1) for f in folders)}
         # One file may have been through a data frame, and the others not.
         cells |= {
             n: without_point_zero(reading, "part", table.raw(n)) for n in table.load_as_text("part")
         }
-        joined.columns = joined.columns or list(cells)
-        if sorted(map(fold, cells)) != sorted(map(fold, joined.columns)):
+        differs = sorted(map(fold, cells)) != sorted(map(fold, joined.columns))
+        if first and differs and not isinstance(table, JsonTable):  # JSON omits empty keys.
             raise InputError(
-                f"{path.name} has the columns {quoted(cells, 30)}, but {parts[0].name} has "
-                f"{quoted(joined.columns, 30)}.\nExport them alike, or narrow the pattern."
+                f"{table.name} has the columns {quoted(cells, 30)}, but {first} has "
+                f"{quoted(joined.columns, 30)}.\nExport them alike, or name only files that are."
             )
-        by_name = {fold(name): sql for name, sql in cells.items()}
-        chosen = ", ".join(f"{by_name[fold(n)]} AS {joined.raw(n)}" for n in joined.columns)
-        start = f"INSERT INTO {joined.scan}" if number else f"CREATE TABLE {joined.scan} AS"
-        reading.rows(f"{start} SELECT {chosen} FROM part ORDER BY rowid")
+        known, chosen = {fold(name): name for name in joined.columns}, []
+        for name, sql in cells.items():
+            name = name if name in joined.columns else known.get(fold(name), name)
+            if name not in joined.columns:
+                joined.columns.append(name)
+                reading.rows(f"ALTER TABLE {joined.scan} ADD {joined.raw(name)} VARCHAR")
+            chosen.append(f"{sql} AS {joined.raw(name)}")
+        reading.rows(f"INSERT INTO {joined.scan} BY NAME SELECT {', '.join(chosen)} FROM part")
+        joined.name, first = (
+            f"{first} to {table.name}" if first else table.name,
+            first or table.name,
+        )
         if table.malformed and not joined.malformed:
             joined.first_malformed = table.first_malformed
         joined.malformed += table.malformed

@@ -59,8 +59,7 @@ def _sheets(name: str, path: Path) -> dict[str, list[list[Any]]]:
         }
     except (CalamineError, zipfile.BadZipFile):
         raise InputError(
-            f"{name} is not a workbook that can be opened.\n"
-            "If it is a zip archive, unpack it. If it has a password, save it as CSV."
+            f"{name} is not a workbook that can be opened. If it has a password, save it as CSV."
         ) from None
 
 

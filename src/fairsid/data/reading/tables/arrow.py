@@ -1,6 +1,7 @@
 """The clean tables, taken out of the database as Arrow."""
 
 import re
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +10,7 @@ from fairsid.data.event_types import type_name
 from fairsid.data.names import AS_LIST
 from fairsid.data.reading.fields.cells import clean, prose, typed, values_of
 from fairsid.data.reading.fields.columns import matching
+from fairsid.data.reading.fields.ids import is_placeholder
 from fairsid.data.reading.reading import Reading
 from fairsid.data.reading.settings import DataSettings
 from fairsid.data.reading.tables.catalogue import Catalogue, descriptive_columns, served_name
@@ -54,9 +56,14 @@ def items_table(reading: Reading, catalogue: Catalogue, has_impressions: bool) -
     logged = "SELECT item_id FROM events_items"
     if has_impressions:
         logged += " UNION SELECT item_id FROM impressions_items"
-    rows = reading.db.sql(
-        f"FROM items FULL JOIN ({logged}) USING (item_id) ORDER BY item_id"
-    ).to_arrow_table()
+    query = f"FROM items FULL JOIN ({logged}) USING (item_id)"
+    # It is for filters only: that an item has a price here tells that it will have events.
+    if not catalogue.price and "price" in reading.columns.get("events", {}):
+        catalogue = replace(catalogue, columns=[*catalogue.columns, "price"])
+        query += f""" LEFT JOIN (
+            SELECT item_id, arg_max(price, (time, price)) AS a{len(catalogue.columns) - 1}
+            FROM events WHERE NOT {is_placeholder("price")} GROUP BY 1) USING (item_id)"""
+    rows = reading.db.sql(f"{query} ORDER BY item_id").to_arrow_table()
     cells = {name: _cleaned(rows[catalogue.sql(name)]) for name in catalogue.columns}
     titles = cells.pop(catalogue.title) if catalogue.title else [None] * len(rows)
     columns = {"item_id": rows["item_id"], "title": pa.array(titles, pa.string())}
@@ -118,6 +125,8 @@ def _cleaned(column: pa.ChunkedArray) -> list[str | None]:
 
 def _text(item: str, title: str | None, *others: str | None) -> str:
     parts = [title or "", *map(prose, others)]
+    if " " in item or (item == title and item.isalpha()):  # With no code, it goes by its name.
+        return ". ".join(dict.fromkeys(filter(None, parts)))
     # Codes such as B004756YJA say nothing. A short number, as in "Apollo 13", may be chance.
     if len(item) >= 5 and any(map(str.isdigit, item)) and any(item in part for part in parts):
         code = re.compile(rf"(?<!\w){re.escape(item)}(?!\w)")

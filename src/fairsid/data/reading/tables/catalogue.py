@@ -10,31 +10,54 @@ from fairsid.data.reading.fields.columns import (
     matching,
     named_column,
     need_column,
+    nested_matching,
     spelled,
 )
-from fairsid.data.reading.fields.ids import check_ids, drop_non_data, exact_id, is_placeholder
-from fairsid.data.reading.fields.roles import CATALOGUE_ID, ITEM_CODES, TITLE
+from fairsid.data.reading.fields.ids import (
+    check_ids,
+    drop_non_data,
+    exact_id,
+    is_placeholder,
+    without_point_zero,
+)
+from fairsid.data.reading.fields.roles import (
+    AVAILABLE,
+    CATALOGUE_ID,
+    ITEM_CODES,
+    ITEM_GROUP,
+    PRICE,
+    TITLE,
+)
 from fairsid.data.reading.fields.vectors import find_vectors, vector_size
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.settings import NO_COLUMN
 from fairsid.data.reading.table import Table
+from fairsid.data.reading.tables.long_format import widened
 from fairsid.errors import InputError
 
 MIN_COVERAGE = 0.05
+# What a shop keeps for its own running.
+_BOOKKEEPING = (
+    f"{AVAILABLE.pattern}|published(ononlinestore)?|visibilityincatalog|backordersallowed"
+    "|(variant)?(sku|barcodes?|grams|inventory.*|fulfillmentservice|weight(unit|value).*)"
+    "|(variant)?tax(status|class|code)|(shipping|continueselling|googleshopping|seo(title|desc)).*"
+    r"|image(position|alttext)|(option|attribute)\d+(name|linkedto|visible|global|default)"
+)
 # Amazon's lists of what else was bought would also leak the test events.
 _NOT_DESCRIPTIVE = (
-    f"{'|'.join(ITEM_CODES)}|.*(url|link|image|images|uuid)|videos|price|salesrank|rank"
-    "|related|also(buy|view)|boughttogether|similaritem|(cre|upd)atedat|unnamed\\d*|"
+    f"{'|'.join(ITEM_CODES)}|.*(url|link|image|images|uuid|price)|videos|salesrank.*|rank|status"
+    "|related(also.*|bought.*|buy.*)?|also(buy|view)|boughttogether|similaritem|(up|cross)sells"
+    f"|(cre|upd)atedat|unnamed\\d*|parent|{ITEM_GROUP.pattern}|{_BOOKKEEPING}|"
 )
 _LONG_TEXT = (
     ".*(description|desc|overview|summary|synopsis|abstract|text|body|content|details|features)"
 )
-_PRICE = "(unit|list|sale|retail|regular|item|product)?(price|cost)(usd|eur|gbp|amount)?"
 # Sales and ratings as of the export are hindsight, and the rest group nothing.
 _NO_CATEGORY = (
     ".*(price|cost|stock|qty|quantity|count|total|sales|sold|views|rank|rating|score|date"
 )
 _NO_CATEGORY += "|time|edat|url|link|image|available|status)|(n|num)(reviews|ratings)|unnamed\\d*"
+_NO_CATEGORY += f"|{_BOOKKEEPING}"
 MAX_CATEGORIES, MIN_FILLED, MIN_ITEMS_PER_VALUE = 4, 0.2, 3
 
 
@@ -48,14 +71,19 @@ class Catalogue:
     vector_size: int | None = None
     categories: list[str] = field(default_factory=list)
     price: str | None = None
+    available: str | None = None
     used: set[str] = field(default_factory=set)  # The columns that a model learns from.
 
     def sql(self, column: str | None) -> str:
         return "NULL::VARCHAR" if column is None else f"a{self.columns.index(column)}"
 
+    @property
+    def sold_out(self) -> str:
+        return f"SELECT item_id FROM items WHERE NOT in_stock({self.sql(self.available)})"
+
 
 def read_catalogue(table: Table, not_titles: Collection[str] = ()) -> Catalogue:
-    reading = table.reading
+    reading, table = table.reading, widened(table)
     item = _id_column(table)
     vector_columns, vector = find_vectors(table)
     # By name, so that the order of the columns changes nothing.
@@ -102,9 +130,38 @@ def read_catalogue(table: Table, not_titles: Collection[str] = ()) -> Catalogue:
     for reason, count in dropped.items():
         reading.drop("items", reason, count)
     reading.rows("DROP TABLE raw")
+    _complete_variants(table, catalogue)
+    _find_availability(table, catalogue)
     _choose_attributes(table, catalogue)
     catalogue.used |= {*vector_columns, *catalogue.categories, *filter(None, [catalogue.price])}
     return catalogue
+
+
+def _complete_variants(table: Table, catalogue: Catalogue) -> None:
+    """A variant's empty words are those that the other rows of its product agree on."""
+    group = find_column(table, ITEM_GROUP, catalogue.columns)
+    names = {catalogue.title, *catalogue.descriptive} - {None}
+    if group in catalogue.columns and names:
+        filled = ", ".join(
+            f"coalesce({c}, if(min({c}) OVER w = max({c}) OVER w, min({c}) OVER w, NULL)) AS {c}"
+            for c in map(catalogue.sql, names)
+        )
+        table.reading.rows(
+            f"CREATE OR REPLACE TABLE items AS SELECT * REPLACE ({filled}) FROM items "
+            f"WINDOW w AS (PARTITION BY coalesce({catalogue.sql(group)}, item_id))"
+        )
+
+
+def _find_availability(table: Table, catalogue: Catalogue) -> None:
+    reading, column = table.reading, find_column(table, AVAILABLE, catalogue.columns)
+    catalogue.available = column if column in catalogue.columns else None
+    if count := reading.value(f"SELECT count(*) FROM ({catalogue.sold_out})"):
+        remedy = "Set data.available_column to none to recommend them all the same."
+        if reading.strict and count == reading.value("SELECT count(*) FROM items"):
+            raise InputError(f'{table.name}: by "{column}", no item is available.\n{remedy}')
+        reading.note(
+            "items", f'Not available by "{column}", and so in no list: {count:,}. {remedy}'
+        )
 
 
 def served_name(column: str) -> str:
@@ -132,7 +189,7 @@ def _choose_attributes(table: Table, catalogue: Catalogue) -> None:
     if named := reading.settings.attribute_columns if reading.strict else []:
         found = (named_column(table, "attribute_columns", n) for n in named if n != NO_COLUMN)
         chosen = columns = [name for name in dict.fromkeys(found) if name in columns]
-    catalogue.price = min(matching(columns, _PRICE), key=len, default=None)
+    catalogue.price = min(matching(columns, PRICE), key=len, default=None)
     catalogue.categories = sorted(set(chosen) - {catalogue.price})
 
 
@@ -157,13 +214,26 @@ def check_coverage(table: Table) -> None:
 
 def _id_column(table: Table) -> str:
     """With an id and a SKU to choose from, take the one that the log uses."""
-    mappings = table.reading.columns.values()
-    logged = "|".join(spelled(mapping["item_id"]) for mapping in mappings)
-    same = matching(table.columns, logged)
-    if len(same) == 1 and table.reading.settings.catalogue_id_column is None:
-        table.reading.columns["items"] = {"item_id": same[0]}
+    reading = table.reading
+    if reading.settings.catalogue_id_column is not None:
+        return need_column(table, CATALOGUE_ID)
+    logged = "|".join(spelled(mapping["item_id"]) for mapping in reading.columns.values())
+    names = f"{logged}|{CATALOGUE_ID.pattern}|variant(id|sku)|(url)?handle"
+    candidates = list(filter(None, nested_matching(table.columns, names)))
+    if len(candidates) > 1:
+        table.load("raw", ", ".join(f"{table.text(c)} AS {table.raw(c)}" for c in candidates))
+        covers = (
+            f"SELECT sum(n * (item_id IN ({{}}))::INT) >= {MIN_COVERAGE} * sum(n) FROM events_items"
+        )
+        ids = {c: without_point_zero(reading, "raw", table.raw(c)) for c in candidates}
+        candidates = [
+            c for c in candidates if reading.value(covers.format(f"SELECT {ids[c]} FROM raw"))
+        ] or candidates
+    same = matching(candidates, logged) or candidates
+    if len(same) == 1:
+        reading.columns["items"] = {"item_id": same[0]}
         return same[0]
-    return need_column(table, CATALOGUE_ID)
+    return need_column(table, CATALOGUE_ID, candidates)
 
 
 def _descriptive(table: Table, columns: list[str]) -> list[str]:
@@ -179,7 +249,7 @@ def descriptive_columns(columns: list[str], named: list[str]) -> list[str]:
         found = ([name] if name in columns else matching(columns, spelled(name)) for name in named)
         return [column for matches in found for column in matches]
     other_ids = [name for name in columns if re.search(r"(\b|_)(?i:id)\b|[a-z]I[dD]$", name)]
-    left_out = matching(columns, _NOT_DESCRIPTIVE) + other_ids
+    left_out = nested_matching(columns, _NOT_DESCRIPTIVE) + other_ids
     # An encoder cuts long text short, so the long columns come last.
     return sorted(
         (name for name in columns if name not in left_out),

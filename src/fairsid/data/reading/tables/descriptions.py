@@ -4,7 +4,7 @@ from fairsid.data.reading.fields import roles
 from fairsid.data.reading.fields.columns import matching, named_column
 from fairsid.data.reading.reading import quoted
 from fairsid.data.reading.settings import NO_COLUMN
-from fairsid.data.reading.table import Table
+from fairsid.data.reading.table import Table, distinct_names
 
 _ITEM_COLUMNS = (
     "(item|product|prod|article|movie|film|book|track|song)(title|name|description|desc|category)"
@@ -12,7 +12,22 @@ _ITEM_COLUMNS = (
 )
 
 
-def item_columns(table: Table) -> list[str]:
+def _about_item(table: Table, item: str, pattern: str, in_record: str = "") -> dict[str, str]:
+    """Columns of these names, beside the item in its record or not, and their short names."""
+    record = item[: item.rfind(".") + 1]
+    inner = {c: c.removeprefix(record) for c in table.columns if record and c.startswith(record)}
+    found = {c: key for c, key in inner.items() if matching([key], f"{pattern}|{in_record}")}
+    return found | {c: c for c in matching(table.columns, pattern) if c not in found}
+
+
+def price_column(table: Table, item: str) -> str | None:
+    found = sorted(_about_item(table, item, roles.PRICE).items(), key=lambda pair: len(pair[1]))
+    if found:
+        table.reading.columns["events"]["price"] = found[0][0]
+    return found[0][0] if found else None
+
+
+def item_columns(table: Table, item: str) -> dict[str, str]:
     settings = table.reading.settings
     # Beside a rating, a bare title is the review's.
     is_review = matching(table.columns, roles.RATING.pattern) and matching(
@@ -20,16 +35,13 @@ def item_columns(table: Table) -> list[str]:
     )
     named = [("title_column", settings.title_column), ("vector_column", settings.vector_column)]
     named += [("text_columns", name) for name in settings.text_columns]
-    found = matching(table.columns, _ITEM_COLUMNS + ("" if is_review else "|title"))
-    found += [
-        named_column(table, setting, name)
-        for setting, name in named
-        if name not in (None, NO_COLUMN)
-    ]
-    return list(dict.fromkeys(found))
+    usual = _ITEM_COLUMNS + ("" if is_review else "|title")
+    found = _about_item(table, item, usual, "name|itembrand")
+    chosen = (named_column(table, s, name) for s, name in named if name not in (None, NO_COLUMN))
+    return found | {column: column for column in chosen}
 
 
-def usual_descriptions(table: Table, described: list[str]) -> Table:
+def usual_descriptions(table: Table, item: str, described: dict[str, str]) -> Table:
     """A catalogue of each item's commonest values, whatever the order of the rows.
 
     The table `events` holds the described columns as about0, about1, ...
@@ -44,5 +56,6 @@ def usual_descriptions(table: Table, described: list[str]) -> Table:
         query = f"FROM ({query}) LEFT JOIN ({usual}) USING (item_id)"
     reading.rows(f"CREATE TABLE described AS SELECT * RENAME (item_id AS c0) FROM ({query})")
     reading.note("items", f"With no catalogue, items are described by {quoted(described)}.")
-    item = reading.columns["events"]["item_id"]
-    return Table(reading, "items", table.name, [item, *described], "described")
+    origins = {short: table.origins.get(name, [name]) for name, short in described.items()}
+    names = distinct_names([item, *described.values()])
+    return Table(reading, "items", table.name, names, "described", origins=origins)

@@ -15,8 +15,12 @@ from fairsid.data.reading.fields import roles
 from fairsid.data.reading.fields.columns import find_column, matching, need_column
 from fairsid.data.reading.reading import Reading, literal, literals, quoted
 from fairsid.data.reading.table import Table
-from fairsid.data.reading.tables.descriptions import item_columns, usual_descriptions
-from fairsid.data.reading.tables.log import Layout, load_log
+from fairsid.data.reading.tables.descriptions import (
+    item_columns,
+    price_column,
+    usual_descriptions,
+)
+from fairsid.data.reading.tables.log import Layout, id_columns, load_log
 from fairsid.data.reading.tables.repeats import drop_duplicates, tally
 from fairsid.data.reading.tables.rules import Rule
 from fairsid.errors import InputError
@@ -33,6 +37,7 @@ def read_events(table: Table, describe_items: bool) -> tuple[bool, Table | None]
     """Make the table `events`. Return whether it has times, and its columns about items."""
     reading = table.reading
     layout = Layout(group=find_column(table, roles.ORDER))
+    ids = id_columns(table, layout.group)
     _choose_types(table, layout)
     _choose_ratings(table, layout)
     _choose_statuses(table, layout)
@@ -40,23 +45,29 @@ def read_events(table: Table, describe_items: bool) -> tuple[bool, Table | None]
         layout.fields["quantity"] = table.text(quantity)
         # Whatever -1,200.5 or (1 200) amounts to, its sign is plain.
         negative = f"coalesce(number(quantity) <= 0, regexp_matches(quantity, '{_MINUS}'))"
-        layout.rules.append(Rule("return or zero quantity", negative))
-        layout.seen.append(f"{negative} AND number(quantity) IS DISTINCT FROM 0")
+        layout.rules.append(Rule("return or zero quantity", _judged("quantity", negative)))
+        returned = f"{negative} AND number(quantity) IS DISTINCT FROM 0"
+        layout.seen.append(_judged("quantity", returned))
     if click := find_column(table, roles.CLICK):
         layout.fields["click"] = table.text(click)
         unclicked = "click IS NOT NULL AND coalesce(flag(click), number(click)) <= 0"
         layout.rules.append(Rule("not clicked", unclicked))
-    described = item_columns(table) if describe_items else []
+    item = str(ids["item_id"])
+    described = item_columns(table, item) if describe_items else {}
+    if price := price_column(table, item):
+        layout.fields["price"] = table.text(price)
     layout.fields |= {f"about{n}": table.text(name) for n, name in enumerate(described)}
 
-    has_times = load_log(table, layout)
+    has_times = load_log(table, ids, layout)
     if not has_times:
-        reading.note("events", "There is no time column, so the order of the rows is used.")
+        order = reading.columns["events"].get("sequence")
+        source = f'"{order}" gives the order' if order else "the order of the rows is used"
+        reading.note("events", f"There is no time column, so {source}.")
     if "type" in layout.fields:
         _note_types(reading)
     drop_duplicates(reading, "events", "user_id, item_id, time", _strongest_first(reading, layout))
     tally(table, "events")
-    about = usual_descriptions(table, described) if described else None
+    about = usual_descriptions(table, item, described) if described else None
     return has_times, about
 
 
@@ -74,8 +85,10 @@ def _strongest_first(reading: Reading, layout: Layout) -> str:
 
 
 def _judged(field: str, condition: str) -> str:
-    """A log has few types and statuses, so each is judged once."""
-    values = f"SELECT DISTINCT {field} FROM events WHERE {field} NOTNULL"
+    """A log has few types, statuses and quantities, so each is judged once."""
+    # Through a list, or the optimizer would move the condition ahead of DISTINCT.
+    distinct = f"SELECT DISTINCT {field} FROM events WHERE {field} NOTNULL"
+    values = f"SELECT unnest(list({field})) AS {field} FROM ({distinct})"
     return f"{field} IN (FROM ({values}) WHERE {condition})"
 
 

@@ -13,7 +13,7 @@ from fairsid.data.reading.fields.columns import (
 from fairsid.data.reading.reading import quoted
 from fairsid.data.reading.settings import NO_COLUMN
 from fairsid.data.reading.table import Table
-from fairsid.data.reading.tables.log import Layout, load_log
+from fairsid.data.reading.tables.log import Layout, id_columns, load_log
 from fairsid.data.reading.tables.repeats import drop_duplicates, tally
 from fairsid.data.reading.tables.rules import Rule
 from fairsid.errors import InputError
@@ -48,7 +48,8 @@ def read_impressions(table: Table) -> Impressions:
             "Correct data.outcome_columns or data.context_columns."
         )
 
-    has_times = load_log(table, _layout(table, request, position, outcomes, contexts))
+    layout = _layout(table, request, position, outcomes, contexts)
+    has_times = load_log(table, id_columns(table, request), layout)
     if request is None and not has_times:
         need_column(table, roles.REQUEST)
 

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from fairsid.data.reading.fields.columns import find_column, need_column
 from fairsid.data.reading.fields.dates import other_times
 from fairsid.data.reading.fields.ids import drop_non_data, exact_id, guest_ids, is_placeholder
-from fairsid.data.reading.fields.roles import ITEM, SESSION, USER
-from fairsid.data.reading.fields.times import time_selections, time_text
+from fairsid.data.reading.fields.roles import ANONYMOUS, ITEM, SESSION, USER
+from fairsid.data.reading.fields.times import sequence_text, time_selections, time_text
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.table import Table
 from fairsid.data.reading.tables.rules import Rule, apply_rules
 from fairsid.errors import InputError
 
 ZONE_SLACK = 86_400_000  # A local time that is read as UTC can lie some hours ahead.
+_ITEMLESS = """item_id ISNULL AND coalesce(type, '') NOT IN (
+    SELECT DISTINCT coalesce(type, '') FROM events WHERE item_id NOTNULL)"""
 
 
 @dataclass
@@ -29,27 +31,31 @@ class Layout:
     wanted: list[str] = field(default_factory=list)  # The events that take a bar back.
 
 
-def load_log(table: Table, layout: Layout) -> bool:
+def load_log(table: Table, names: dict[str, str | None], layout: Layout) -> bool:
     """Make a table named after the kind, and say whether its times are real.
 
+    names: from `id_columns`.
     Its columns are user_id, item_id, time, any group_id, and the layout's fields. Its rowid
     follows the order of the file. A clean log is written once and never copied.
     """
     reading, log = table.reading, table.kind
-    names = id_columns(table, layout.group)
     written = time_text(table)
+    sequence = None if written or log != "events" else sequence_text(table)
     fields = layout.fields | {role: table.text(name) for role, name in names.items() if name}
-    fields["written"] = written or table.text(None)
-    steps = time_selections(table, written) if written else ["*, NULL::BIGINT AS time"]
+    fields["written"] = written or sequence or table.text(None)
+    steps = time_selections(table, written) if written else ["*, number(written)::BIGINT AS time"]
     table.load(log, ", ".join(f"{sql} AS {name}" for name, sql in fields.items()), *steps)
     drop_non_data(table, log, {k: name for k in ("user_id", "item_id") if (name := names[k])})
     reading.rows(
         f"DELETE FROM {log} WHERE coalesce(user_id, item_id, written) ISNULL AND time ISNULL"
     )
 
-    _rewrite(table, _final_ids(table, names) | {"time": other_times(table) if written else "rowid"})
+    times = other_times(table) if written else "time" if sequence else "rowid"
+    _rewrite(table, _exact_ids(table, names) | {"time": times})
+    _name_guests(table, names)
     ignored = reading.settings.ignore_items
     rules = [
+        Rule("type that has no items", _ITEMLESS if "type" in fields else "false"),
         Rule("no user", "user_id IS NULL"),
         Rule("ignored item", f"item_id IN {literals(ignored)}" if ignored else "false"),
         *layout.rules,
@@ -87,7 +93,7 @@ def _keep_rejections(table: Table, layout: Layout) -> None:
     )
 
 
-def _final_ids(table: Table, names: dict[str, str | None]) -> dict[str, str]:
+def _exact_ids(table: Table, names: dict[str, str | None]) -> dict[str, str]:
     reading, settings = table.reading, table.reading.settings
     for role, name in names.items():
         if name:
@@ -96,13 +102,30 @@ def _final_ids(table: Table, names: dict[str, str | None]) -> dict[str, str]:
                 empty += f" OR lower(user_id) IN {literals(guest_ids(table))}"
             reading.rows(f"UPDATE {table.kind} SET {role} = NULL WHERE {empty}")
     ids = {role: exact_id(table, table.kind, role, name) for role, name in names.items() if name}
-    user = ids["user_id"]
-    if settings.guest_ids:
-        user = f"CASE WHEN {user} NOT IN {literals(settings.guest_ids)} THEN {user} END"
-    visits = [ids[role] for role in ("session_id", "group_id") if role in ids]
-    if settings.guests_as_sessions and visits:
-        user = f"coalesce({user}, 'guest:' || coalesce({', '.join(visits)}))"
-    return ids | {"user_id": user}
+    if guests := settings.guest_ids:
+        ids["user_id"] = f"if({ids['user_id']} IN {literals(guests)}, NULL, {ids['user_id']})"
+    return ids
+
+
+def _name_guests(table: Table, names: dict[str, str | None]) -> None:
+    """A row with no user gets the one that its anonymous id proves to be, or else that id."""
+    reading, log, stand_ins = table.reading, table.kind, []
+    if names["anonymous_id"]:
+        # An id that several users have had, as on a shared computer, proves nothing.
+        joined = reading.value(
+            f"""INSERT INTO aliases SELECT anonymous_id, min(user_id) FROM {log}
+            WHERE user_id NOTNULL AND anonymous_id NOT IN (SELECT anonymous_id FROM aliases)
+            AND anonymous_id NOTNULL GROUP BY 1 HAVING min(user_id) = max(user_id)"""
+        )
+        if joined:
+            reading.note(log, f"Anonymous ids that were joined to a user: {joined:,}.")
+        alias = f"(SELECT user_id FROM aliases WHERE anonymous_id = {log}.anonymous_id)"
+        stand_ins += [alias, "anonymous_id"]
+    if reading.settings.guests_as_sessions:
+        stand_ins += [f"'guest:' || {role}" for role in ("session_id", "group_id") if names[role]]
+    if stand_ins:
+        user = f"coalesce({', '.join(stand_ins)})"
+        reading.rows(f"UPDATE {log} SET user_id = {user} WHERE user_id ISNULL")
 
 
 def _rewrite(table: Table, columns: dict[str, str]) -> None:
@@ -116,11 +139,13 @@ def _rewrite(table: Table, columns: dict[str, str]) -> None:
 def id_columns(table: Table, group: str | None) -> dict[str, str | None]:
     reading, settings = table.reading, table.reading.settings
     user = find_column(table, USER)
-    needs_session = user is None or settings.guests_as_sessions
+    anonymous = find_column(table, ANONYMOUS, [name for name in table.columns if name != user])
+    needs_session = not (user or anonymous) or settings.guests_as_sessions
     session = find_column(table, SESSION) if needs_session else None
     if user is None:
-        user = session or (group if table.kind == "events" else None) or need_column(table, USER)
-        reading.columns[table.kind]["user_id"] = user
+        order = group if table.kind == "events" else None
+        user, anonymous = anonymous or session or order or need_column(table, USER), None
+        reading.columns.setdefault(table.kind, {})["user_id"] = user
         reading.note(table.kind, f'There is no user column, so each "{user}" stands for a user.')
     elif settings.guests_as_sessions and reading.strict and not (session or group):
         raise InputError(
@@ -128,10 +153,11 @@ def id_columns(table: Table, group: str | None) -> dict[str, str | None]:
             f"Set data.session_column to one of {quoted(table.columns, 30)}."
         )
     item = need_column(table, ITEM)
-    if item == user:
+    if item == user and not reading.questions:
         raise InputError(f'"{item}" cannot be both data.user_column and data.item_column.')
     session = None if session == user else session
-    return {"user_id": user, "item_id": item, "session_id": session, "group_id": group}
+    others = {"anonymous_id": anonymous, "session_id": session, "group_id": group}
+    return {"user_id": user, "item_id": item} | others
 
 
 def _share_times(table: Table) -> None:

@@ -56,5 +56,4 @@ class PlainTable:
             raise InputError(f'{place}: {quoted([value or ""])} in "{column}" {complaint}.')
 
     def select(self, sql: str) -> pa.ChunkedArray:
-        query = f"SELECT {sql} FROM {self.table.kind} ORDER BY rowid"
-        return self.table.reading.db.sql(query).to_arrow_table()[0]
+        return self.table.reading.column(f"SELECT {sql} FROM {self.table.kind} ORDER BY rowid")

@@ -1,0 +1,43 @@
+"""Erased users stay out of the copies, whatever the layout of the export."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from fairsid.workspace.forgotten import Forgotten
+from fairsid.workspace.params import read_params
+from fairsid.workspace.sources import staged_sources
+from fairsid.workspace.template import TEMPLATE
+from fairsid.workspace.workspace import Workspace
+
+INPUTS = Path(__file__).parents[1] / "inputs"
+QUERIED = {
+    "data.columns": ["who", "at", "what", "kind"],
+    "data.query": "SELECT who AS user_id, what AS item_id FROM export WHERE who <> '3'",
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "erased", "kept"),
+    [
+        ("ga4-nested.jsonl", {}, ["m1", "p1"], ["p2", "p3"]),
+        ("shopify-orders.csv", {}, ["a@example.invalid"], ["b@", "c@", "c@"]),
+        ("no-header.csv", QUERIED, ["3"], ["1", "1", "2", "2"]),
+    ],
+)
+def test_no_copy_of_a_zipped_export_names_an_erased_user(tmp_path, name, settings, erased, kept):
+    with zipfile.ZipFile(export := tmp_path / "export.zip", "w") as archive:
+        archive.write(INPUTS / name, name)
+    (root := tmp_path / "shop").mkdir()
+    settings = read_params(TEMPLATE, {"data.events": str(export), **settings})[0]
+    Forgotten(root).add(erased[:1])
+    with staged_sources(Workspace(root, settings)) as staged:
+        users = staged.read().events["user_id"].to_pylist()
+        [copy] = (path for path in staged.folder.rglob("*") if path.is_file())
+        cells = json.dumps(pq.read_table(copy).to_pydict())
+    assert [user[:2] for user in users] == kept
+    assert not any(f'"{user}"' in cells for user in erased)
+    assert len(Forgotten(root).hashes) == len(erased)
