@@ -6,6 +6,9 @@ seed: 0
 device: auto
 # Event types to predict; empty for the strongest that have 5,000 events.
 objective: []
+# Named sets of a request's fields, such as `home: {k: 12, variety: 0.5}`. A site then sends only
+# `row`. The service follows changes with no restart.
+rows: {}
 
 data:
   # The event log.

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fairsid import InputError, Recommender
 from fairsid.data.sample import BRANDS, DEPARTMENTS
-from fairsid.id_index import IdIndex
+from fairsid.id_index import IdIndex, as_read
 from fairsid.recommend.messages import Request
 from fairsid.store.amendments import Amendments
 
@@ -114,4 +114,6 @@ def test_a_very_long_history_is_read_from_its_recent_end(recommender):
 @given(st.lists(st.text(max_size=3), unique=True), st.lists(st.text(max_size=3), max_size=99))
 def test_ids_are_found_as_a_dictionary_would_find_them(known, asked):
     rows, asked = {text: row for row, text in enumerate(known)}, asked + known[:3]
-    assert IdIndex(pa.array(known, pa.string())).rows(asked) == [rows.get(a, -1) for a in asked]
+    assert IdIndex(pa.array(known, pa.string())).rows(asked) == [
+        rows.get(a, rows.get(as_read(a), -1)) for a in asked
+    ]

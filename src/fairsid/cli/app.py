@@ -6,7 +6,17 @@ import sys
 
 from typer import Typer
 
-from fairsid.cli import catalogue, inspect, models, outside, recommend, report, serve, training
+from fairsid.cli import (
+    catalogue,
+    inspect,
+    models,
+    outside,
+    pages,
+    recommend,
+    report,
+    serve,
+    training,
+)
 from fairsid.errors import FairsidError
 
 app = Typer(
@@ -23,6 +33,8 @@ app.command()(training.schedule)
 app.command()(training.upgrade)
 app.command()(recommend.recommend)
 app.command()(recommend.similar)
+app.command()(pages.audience)
+app.command()(pages.rows)
 app.command()(serve.serve)
 app.command()(report.report)
 app.command()(outside.audit)

@@ -22,3 +22,7 @@ ImpressionsFile = Annotated[
 AcceptInput = Annotated[
     bool, Option("--accept-input", help="Even if it differs much from the last accepted input.")
 ]
+Now = Annotated[
+    str | None, Option(metavar="TIME", help="Unix seconds or ISO 8601. By default, the clock.")
+]
+Out = Annotated[Path | None, Option(help="Write a .csv or .parquet file.")]

@@ -1,18 +1,17 @@
 """`fairsid recommend` and `fairsid similar`."""
 
-import json
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from fairsid.cli.options import Folder, Json, Model
+from fairsid.cli.options import Folder, Json, Model, Now, Out
 from fairsid.cli.output import print_table
+from fairsid.cli.request_fields import boost_of, conditions, given, id_or_record, pairs
 from fairsid.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from fairsid.recommend.messages import Answer
+    from fairsid.recommend.messages import Request, UserList
     from fairsid.recommend.recommender import Recommender
 
 SHOWN_HISTORY = 10
@@ -21,7 +20,9 @@ FALLBACKS = {
     "unknown_items": "No given item is known, so these are what newcomers choose.",
     "no_history": "There is no history, so these are what newcomers choose.",
 }
-Length = Annotated[int, Option("-k", min=1, max=1000, help="Items in a list.")]
+Length = Annotated[
+    int | None, Option("-k", min=1, max=1000, help="Items in a list. By default, 10.")
+]
 Exclude = Annotated[list[str] | None, Option(metavar="ID", help="Leave it out. Repeatable.")]
 Allow = Annotated[
     list[str] | None, Option(metavar="ID", help="Choose only from these. Repeatable.")
@@ -33,21 +34,27 @@ Where = Annotated[
 
 
 def recommend(
-    more_history: Annotated[list[str] | None, Argument(metavar="ID", hidden=True)] = None,
+    more_ids: Annotated[list[str] | None, Argument(metavar="ID", hidden=True)] = None,
     user: Annotated[str | None, Option(metavar="ID", help="A user of the workspace.")] = None,
     history: Annotated[
         list[str] | None, Option(metavar="ID...", help="Items, oldest first, or events as JSON.")
     ] = None,
-    now: Annotated[
-        str | None, Option(metavar="TIME", help="Unix seconds or ISO 8601. By default, the clock.")
+    basket: Annotated[
+        list[str] | None, Option(metavar="ID...", help="A cart. The list is what goes with it.")
     ] = None,
+    rerank: Annotated[
+        list[str] | None, Option(metavar="ID...", help="Put these in order. All come back.")
+    ] = None,
+    now: Now = None,
     attributes: Annotated[
         list[str] | None,
         Option("--attribute", metavar="NAME=VALUE", help="As in the users file. Repeatable."),
     ] = None,
     events: Annotated[Path | None, Option(help="A list for every user of this event log.")] = None,
     all_users: Annotated[bool, Option("--all-users", help="A list for every stored user.")] = False,
-    k: Length = 10,
+    row: Annotated[str | None, Option(metavar="NAME", help="A named row of params.yaml.")] = None,
+    k: Length = None,
+    offset: Annotated[int | None, Option(help="Skip so many, for the next page.")] = None,
     exclude: Exclude = None,
     allow: Allow = None,
     where: Where = None,
@@ -55,59 +62,98 @@ def recommend(
         bool | None,
         Option("--exclude-seen/--include-seen", help="By default, as the model was tuned."),
     ] = None,
+    only_seen: Annotated[bool, Option("--only-seen", help="Buy it again.")] = False,
+    max_seen: Annotated[int | None, Option(help="At most so many of the user's own items.")] = None,
+    max_per: Annotated[
+        list[str] | None, Option(metavar="COLUMN=N", help="At most N with one value. Repeatable.")
+    ] = None,
+    variety: Annotated[float | None, Option(help="0 to 1: keep like items apart.")] = None,
+    boost: Annotated[
+        list[str] | None,
+        Option(metavar="FACTOR:CONDITION", help="1.5:brand=A, or a boost as JSON. Repeatable."),
+    ] = None,
+    value: Annotated[
+        str | None, Option(metavar="COLUMN", help="Order by probability times this.")
+    ] = None,
+    explain: Annotated[bool, Option("--explain", help="Give each item a reason.")] = False,
     titles: Annotated[bool, Option("--titles", help="Add titles to files and JSON.")] = False,
-    out: Annotated[Path | None, Option(help="Write a .csv or .parquet file.")] = None,
+    out: Out = None,
     model: Model = "champion",
     folder: Folder = Path(),
     as_json: Json = False,
 ) -> None:
-    """Recommend for one user or history, or for many users."""
-    if more_history and (len(history or ()) != 1 or exclude or allow):
+    """Recommend for one user, history or cart, or for many users."""
+    if more_ids:
+        lists = [ids for ids in (history, basket, rerank) if ids]
+        if list(map(len, lists)) != [1] or exclude or allow:
+            raise InputError(
+                f'Unexpected "{more_ids[0]}". Write a history as --history ID ID ID, and so too '
+                "--basket and --rerank. Beside another list of ids, repeat the option for each id."
+            )
+        lists[0] += more_ids
+    many = (events is not None) + all_users
+    one = user is not None or bool(
+        history or attributes or rerank or (not many and (basket or row))
+    )
+    if one + many != 1:
         raise InputError(
-            f'Unexpected "{more_history[0]}". Write a history as --history ID ID ID. Beside '
-            "--exclude or --allow, repeat the option for each id."
+            "Give one of --user, --history, --attribute, --events and --all-users. With no user, "
+            "give --basket, --row or --rerank."
         )
-    one = user is not None or bool(history or attributes)
-    if one + (events is not None) + all_users != 1:
-        raise InputError("Give one of --user, --history, --attribute, --events and --all-users.")
 
     from fairsid.operations import batch
     from fairsid.operations.output_files import write_tables
-    from fairsid.recommend.messages import Request, parse
+    from fairsid.recommend.fields import parse
+    from fairsid.recommend.messages import Request, RerankRequest
     from fairsid.recommend.recommender import Recommender
     from fairsid.recommend.tables import answer_table
 
-    added = list(map(_entry, [*(history or ()), *(more_history or ())]))
-    fields: dict[str, Any] = {
-        "user_id": user,
-        "history": added,
-        "exclude_seen": exclude_seen,
-        "titles": titles,
-    }
-    if any("=" not in pair for pair in attributes or ()):
-        raise InputError("Write an attribute as --attribute NAME=VALUE.")
-    fields |= {"now": now, "user": dict(pair.split("=", 1) for pair in attributes or ())}
-    request = parse(Request, fields | _filters(k, exclude, allow, where))
+    fields = given(
+        user_id=user,
+        history=[id_or_record(entry, "--history") for entry in history or ()],
+        user=pairs(attributes, "--attribute NAME=VALUE"),
+        basket=basket,
+        items=rerank,
+        now=now,
+        row=row,
+        k=k,
+        offset=offset,
+        exclude=exclude,
+        allow=allow,
+        where=conditions(where),
+        exclude_seen=exclude_seen,
+        only_seen=only_seen or None,
+        max_seen=max_seen,
+        max_per=pairs(max_per, "--max-per COLUMN=N"),
+        variety=variety,
+        boost=list(map(boost_of, boost or ())),
+        value=value,
+        explain=explain or None,
+        titles=titles or None,
+    )
+    request = parse(RerankRequest if rerank else Request, fields)
     # Starting a GPU takes longer than one list does.
     recommender = Recommender.load(folder, model, "cpu" if one else "auto")
+    request = recommender.rows.apply(request)
     if not one:
         write_tables(batch.lists_for(recommender, events, request), out, as_json)
         return
-    [answer] = recommender.recommend_many([request])
+    answer: UserList[Any]
+    if isinstance(request, RerankRequest):
+        answer = recommender.reranked(request)
+    else:
+        [answer] = recommender.recommend_many([request])
     if out:
-        write_tables(
-            [answer_table(recommender.bundle.calibrator.outcomes, request, answer)], out, as_json
-        )
+        write_tables([answer_table(request, answer)], out, as_json)
     elif as_json:
         print(answer.model_dump_json())
     else:
-        known = [item_id for item_id in request.history_ids if item_id not in answer.unknown_items]
-        _show(recommender, (recommender.history(user) if user else []) + known, answer)
+        _show(recommender, request, answer)
 
 
 def similar(
     item_id: Annotated[str, Argument(metavar="ID")],
-    k: Length = 10,
+    k: Length = None,
     exclude: Exclude = None,
     allow: Allow = None,
     where: Where = None,
@@ -118,7 +164,7 @@ def similar(
     """The items that are most like one item, as for a product page."""
     from fairsid.recommend.recommender import Recommender
 
-    filters = _filters(k, exclude, allow, where)
+    filters = given(k=k, exclude=exclude, allow=allow, where=conditions(where))
     answer = Recommender.load(folder, model, "cpu").similar(item_id, titles=True, **filters)
     if as_json:
         print(answer.model_dump_json())
@@ -131,34 +177,12 @@ def similar(
     print_table(["Rank", "Item", "Score", "Title"], rows)
 
 
-def _entry(text: str) -> Any:
-    """No id starts as a JSON record does: reading a log refuses those."""
-    try:
-        return json.loads(text) if re.match(r'\{\s*"', text) else text
-    except ValueError as error:
-        raise InputError(f"--history {text} is not JSON: {error}") from None
+def _show(recommender: "Recommender", request: "Request", answer: "UserList[Any]") -> None:
+    def title(item_id: str) -> str | None:
+        return None if item_id in answer.unknown_items else recommender.title(item_id)
 
-
-def _filters(
-    k: int, exclude: list[str] | None, allow: list[str] | None, conditions: list[str] | None
-) -> dict[str, Any]:
-    where: dict[str, Any] = {}
-    for condition in conditions or ():
-        if not (parts := re.fullmatch(r"\s*([^<>=!]+?)\s*(>=|<=|=)\s*(.*)", condition)):
-            raise InputError(f'--where "{condition}": write COLUMN=VALUE, with =, >= or <=.')
-        column, sign, value = parts.groups()
-        so_far = where.setdefault(column, [] if sign == "=" else {})
-        if isinstance(so_far, list) != (sign == "="):
-            raise InputError(f'--where gives "{column}" both values and a range. Choose one.')
-        if sign == "=":
-            so_far.append(value)
-        else:
-            so_far["min" if sign == ">=" else "max"] = value
-    return {"k": k, "exclude": exclude, "allow": allow or None, "where": where}
-
-
-def _show(recommender: "Recommender", history: list[str], answer: "Answer") -> None:
-    title = recommender.title
+    history = recommender.history(request.user_id) if request.user_id else []
+    history += [item_id for item_id in request.history_ids if item_id not in answer.unknown_items]
     for remark, names in {
         "Not in the catalogue": answer.unknown_items,
         "Left out, as the log counts no such type": answer.unknown_events,
@@ -168,15 +192,14 @@ def _show(recommender: "Recommender", history: list[str], answer: "Answer") -> N
             print(printable(f"{remark}: {', '.join(names)}"))
     if answer.fallback:
         print(FALLBACKS[answer.fallback])
-    else:
+    elif history:
         shown = history[-SHOWN_HISTORY:]
         print(f"History (the last {len(shown)} of {len(history)}):")
         print_table(["Item", "Title"], ([item_id, title(item_id)] for item_id in shown))
     print(f"\nRecommended by version {answer.model_version}:")
-    print_table(
-        ["Rank", "Item", "Probability", "Title"],
-        (
-            [rank, item.item_id, f"{item.probability:.2%}", title(item.item_id)]
-            for rank, item in enumerate(answer.items, 1)
-        ),
-    )
+    rows = []
+    for rank, item in enumerate(answer.items, request.offset + 1):
+        chance = None if item.probability is None else f"{item.probability:.2%}"
+        because = item.because and " ".join([item.because.reason, *item.because.item_ids])
+        rows.append([rank, item.item_id, chance, title(item.item_id), because])
+    print_table(["Rank", "Item", "Probability", "Title", "Because" * request.explain], rows)

@@ -12,6 +12,7 @@ from fairsid.errors import InputError
 from fairsid.overrides import apply_overrides
 from fairsid.progress import showing_log
 from fairsid.recommend.recommender import Recommender
+from fairsid.recommend.rows import Rows
 from fairsid.stages import run_stage
 from fairsid.stages.validate import validate
 from fairsid.store.bundle import Bundle
@@ -45,7 +46,9 @@ def fit(
 
     settings: as in params.yaml, nested or dotted: `{"split.method": "leave_last_out"}`.
     """
-    overrides = flatten(dict(settings or {}))
+    given = dict(settings or {})
+    rows = given.pop("rows", {})
+    overrides = flatten(given) | {"rows": rows}
     if unused := [key for key in overrides if key.startswith(ONLY_IN_A_WORKSPACE)]:
         raise InputError(f"{', '.join(unused)}: only a workspace uses this.")
     checked = apply_overrides(PipelineSettings, {}, overrides)
@@ -61,4 +64,5 @@ def fit(
         for number, stage in enumerate(STAGES[1:], 2):
             logger.info("Stage %d of %d: %s", number, len(STAGES), stage)
             run_stage(workspace, stage)
-        return Recommender(Bundle.load(workspace.bundle, workspace.device), workspace.snapshot())
+        bundle = Bundle.load(workspace.bundle, workspace.device)
+        return Recommender(bundle, workspace.snapshot(), rows=Rows(checked.rows))

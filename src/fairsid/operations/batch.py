@@ -12,7 +12,8 @@ from fairsid.data.histories import NO_TIME, NO_TYPE, Histories
 from fairsid.errors import InputError
 from fairsid.id_index import rows_in
 from fairsid.operations.output_files import write_tables
-from fairsid.recommend.messages import Request, parse
+from fairsid.recommend.fields import parse
+from fairsid.recommend.messages import Request
 from fairsid.recommend.recommender import Recommender
 
 logger = logging.getLogger(__name__)

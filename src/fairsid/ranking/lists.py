@@ -9,12 +9,13 @@ import torch
 from fairsid.data.histories import Queries
 from fairsid.ragged import Array, Ragged
 from fairsid.ranking.features.pairs import Pairs
-from fairsid.ranking.keyed import MAX_ROWS, best_of_each_row, distinct, keys_of
+from fairsid.ranking.keyed import MAX_ROWS, best_of_each_row, distinct
 from fairsid.ranking.policy import Policy
 from fairsid.ranking.profiles import VISIT, Profiles
 from fairsid.ranking.restrictions import ItemMask, Restrictions
 from fairsid.ranking.scorer import Scorer
 from fairsid.ranking.sources import candidates
+from fairsid.ranking.sources.lifted import Lift
 from fairsid.ranking.sources.search import Search
 
 MAX_RANKED = 2000  # So many allowed items are all ranked. More are searched as a mask.
@@ -76,29 +77,35 @@ def fill(ranked: Ranked, scorer: Scorer, scored: Scored) -> None:
 
 @torch.inference_mode()
 def score(scorer: Scorer, queries: Queries, k: int, restrictions: Restrictions) -> Iterator[Scored]:
-    for requests, of_batch in _batches(restrictions, len(scorer.state.activity.counts)):
+    for requests, of_batch in restricted_batches(restrictions, len(scorer.state.activity.counts)):
         profiles = scorer.profiles(queries[requests])
         pairs = retrieve_candidates(profiles, of_batch, scorer.policy, k)
         yield Scored(requests, pairs.rows, pairs.items, scorer.logits(pairs), profiles.visits)
 
 
 def retrieve_candidates(
-    profiles: Profiles, restrictions: Restrictions, policy: Policy, k: int
+    profiles: Profiles, restrictions: Restrictions, policy: Policy, k: int, lift: Lift | None = None
 ) -> Pairs:
     """restrictions: all of one kind."""
-    listed, mask = restrictions.listed, restrictions.mask
-    if not restrictions.allows[0]:
-        return Pairs(profiles, candidates(Search(profiles, listed, mask, policy), k))
-    rows, items = listed.pairs()
-    keys = keys_of(rows, items)
-    return Pairs(profiles, distinct(keys[mask.allowed[items]] if mask else keys))
+    if restrictions.allows[0]:
+        return Pairs(profiles, restrictions.allowed_keys())
+    search = Search(profiles, restrictions.listed, restrictions.mask, policy)
+    keys = candidates(search, k)
+    if lift:
+        keys = distinct(
+            np.concatenate([keys, lift.candidates(search, k), lift.personal(search, k)])
+        )
+    return Pairs(profiles, keys)
 
 
 def batches(rows: Array, size: int = BATCH) -> list[Array]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-def _batches(restrictions: Restrictions, items: int) -> Iterator[tuple[Array, Restrictions]]:
+def restricted_batches(
+    restrictions: Restrictions, items: int
+) -> Iterator[tuple[Array, Restrictions]]:
+    """Rows of requests, with restrictions that are all of one kind."""
     listed, allows, mask = restrictions.listed, restrictions.allows, restrictions.mask
     lengths = listed.lengths
     many = allows & (lengths > MAX_RANKED)

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fairsid.ragged import Array, Ragged
+from fairsid.ranking.keyed import distinct, keys_of
 
 T = TypeVar("T")
 
@@ -42,3 +43,9 @@ class Restrictions:
 
     def __getitem__(self, rows: Array) -> Self:
         return replace(self, listed=self.listed[rows], allows=self.allows[rows])
+
+    def allowed_keys(self) -> Array:
+        """For requests that all list the only items that they allow."""
+        rows, items = self.listed.pairs()
+        keys = keys_of(rows, items)
+        return distinct(keys[self.mask.allowed[items]] if self.mask else keys)

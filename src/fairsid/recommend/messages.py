@@ -1,157 +1,85 @@
 """Requests and their answers, the same in Python and over HTTP."""
 
 import re
-from datetime import UTC, datetime
-from numbers import Real
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Discriminator,
     Field,
     FiniteFloat,
     StrictBool,
-    StrictInt,
     Tag,
-    ValidationError,
     field_validator,
     model_validator,
 )
-from pydantic_core import PydanticCustomError
+from pydantic.json_schema import SkipJsonSchema
+from pydantic_core import PydanticCustomError, PydanticKnownError
 
 from fairsid.data.names import snake_case
-from fairsid.errors import InputError
+from fairsid.ranking.pages.reasons import Reason
+from fairsid.recommend.fields import (
+    MAX_IDS,
+    MAX_NAMES,
+    Condition,
+    Id,
+    Ids,
+    Label,
+    Message,
+    Time,
+    Value,
+    parse,
+)
 
-MAX_K = 1000
-MAX_IDS, MAX_ID_LENGTH = 100_000, 1000
-MAX_NAMES, MAX_LABEL = 32, 200
-MAX_VALUES = 1000
-SHOWN_PROBLEMS = 10
-MAX_SECONDS = 10**11
+MAX_K = MAX_OFFSET = MAX_BASKET = MAX_RERANKED = 1000
+MAX_CAPS, MAX_BOOSTS, MAX_FACTOR = 4, 16, 1000
+MAX_AUDIENCE = 10**8
 
-Label = Annotated[str, Field(max_length=MAX_LABEL)]
-Text = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
-
-
-def _as_text(given: Any) -> Any:
-    """A data frame holds ids as numbers."""
-    is_number = not isinstance(given, str | bool) and isinstance(given, Real)
-    return str(given) if is_number else given
-
-
-def _few_names(given: Any) -> Any:
-    """Checked before any entry is, since each entry's error would be held and quoted."""
-    if isinstance(given, dict) and len(given) > MAX_NAMES:
-        raise PydanticCustomError("too_long", "it may have {most} names", {"most": MAX_NAMES})
-    if isinstance(given, dict) and any(len(str(name)) > MAX_LABEL for name in given):
-        raise PydanticCustomError(
-            "too_long", "a name may have {most} characters", {"most": MAX_LABEL}
-        )
-    return given
-
-
-Id = Annotated[Text, BeforeValidator(_as_text, json_schema_input_type=Text | int)]
-Ids = Annotated[list[Id], Field(max_length=MAX_IDS, fail_fast=True)]
-Value = StrictBool | StrictInt | FiniteFloat | Text
-
-
-def _seconds(given: Any) -> Any:
-    if isinstance(given, str) and not re.fullmatch(r"-?\d+(\.\d*)?", given):
-        try:
-            given = datetime.fromisoformat(given)
-        except ValueError:
-            raise PydanticCustomError("time", "a time is Unix seconds or ISO 8601") from None
-    if isinstance(given, datetime):
-        return given.replace(tzinfo=given.tzinfo or UTC).timestamp()
-    if isinstance(given, bool):
-        raise PydanticCustomError("time", "a time is Unix seconds or ISO 8601")
-    return given
-
-
-def _not_milliseconds(seconds: float) -> float:
-    if abs(seconds) > MAX_SECONDS:
-        raise PydanticCustomError("time", "a number is read as Unix seconds, and this is too large")
-    return seconds
-
-
-Time = Annotated[
-    FiniteFloat,
-    AfterValidator(_not_milliseconds),
-    BeforeValidator(_seconds, json_schema_input_type=float | datetime),
-]
-
-
-class Message(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _few_fields(cls, given: Any) -> Any:
-        return _few_names(given)
-
-    @field_validator("where", "context", "user", mode="before", check_fields=False)
-    @classmethod
-    def _few_entries(cls, given: Any) -> Any:
-        return _few_names(given)
-
-
-MessageT = TypeVar("MessageT", bound=Message)
-
-
-def parse(kind: type[MessageT], fields: object) -> MessageT:
-    """An error names each field at fault, and quotes no value."""
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        problems = error.errors(include_input=False, include_url=False)[:SHOWN_PROBLEMS]
-        lines = (
-            f"{'.'.join(map(str, problem['loc'])) or 'body'}: {problem['msg']}"
-            for problem in problems
-        )
-        raise InputError("\n".join(lines)) from None
-
-
-class Range(Message):
-    """Both ends count as inside."""
-
-    min: Value | None = None
-    max: Value | None = None
-
-    @model_validator(mode="after")
-    def _has_an_end(self) -> Self:
-        if self.min is None and self.max is None:
-            raise PydanticCustomError("range", "a range needs min, max or both")
-        return self
-
-
-Condition = Value | Annotated[list[Value], Field(max_length=MAX_VALUES, fail_fast=True)] | Range
+Conditions = Annotated[dict[Label, Condition], Field(max_length=MAX_NAMES)]
+Count = Annotated[int, Field(ge=1, le=MAX_K)]
 
 
 class Filtered(Message):
     k: int = Field(10, ge=1, le=MAX_K, description="How many items to return.")
     exclude: Ids | None = Field(None, description="Items to leave out.")
     allow: Ids | None = Field(None, description="If given, the only items to choose from.")
-    where: dict[Label, Condition] | None = Field(
+    where: Conditions | None = Field(
         None,
-        max_length=MAX_NAMES,
         description="By catalogue column: a value, a list of values, or a range. All must hold.",
     )
     titles: bool = Field(False, description="Add each item's title.")
 
 
-class ListRequest(Filtered):
-    """All of a request but whom it is for."""
+class Boost(Message):
+    where: Conditions = Field(description="The items that it is for, as in a request's `where`.")
+    factor: FiniteFloat = Field(
+        gt=0, le=MAX_FACTOR, description="It multiplies their probabilities. Below 1, it buries."
+    )
+
+
+class Row(Filtered):
+    """What a page asks for, whoever sees it. A named row of params.yaml holds these fields."""
 
     exclude_seen: bool | None = Field(
         None, description="Leave out the history's items. By default, as the model was tuned."
     )
-    now: Time | None = Field(
-        None,
-        description="When the list is wanted: Unix seconds or ISO 8601. By default, the clock.",
+    only_seen: bool = Field(False, description="Only the history's items: buy it again.")
+    max_seen: int | None = Field(
+        None, ge=0, le=MAX_K, description="At most so many of the history's items."
     )
+    max_per: dict[Label, Count] | None = Field(
+        None, max_length=MAX_CAPS, description="By column, the most items that share a value."
+    )
+    variety: FiniteFloat = Field(
+        0, ge=0, le=1, description="How strongly near-identical items are kept apart."
+    )
+    boost: list[Boost] | None = Field(None, max_length=MAX_BOOSTS, fail_fast=True)
+    value: Label | None = Field(
+        None, description="A column of numbers. The order is by probability times it."
+    )
+    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="Skip so many, for the next page.")
+    explain: bool = Field(False, description="Give each item a reason.")
     context: dict[Label, Label | StrictBool | int] | None = Field(
         None,
         max_length=MAX_NAMES,
@@ -167,6 +95,49 @@ class ListRequest(Filtered):
                 raise PydanticCustomError("position", "position is a whole number, counted from 1")
             context["position"] = int(context["position"])
         return context
+
+    @field_validator("boost")
+    @classmethod
+    def _few_columns(cls, boosts: list[Boost] | None) -> list[Boost] | None:
+        if sum(len(boost.where) for boost in boosts or ()) > MAX_NAMES:
+            raise PydanticCustomError(
+                "too_long", "they may name {most} columns in all", {"most": MAX_NAMES}
+            )
+        return boosts
+
+    @model_validator(mode="after")
+    def _agrees_on_seen_items(self) -> Self:
+        if self.only_seen and self.exclude_seen:
+            raise PydanticCustomError("seen", "only_seen and exclude_seen leave no item")
+        return self
+
+
+class ListRequest(Row):
+    """All of a request but whom it is for."""
+
+    row: Label | None = Field(
+        None, description="A named row of params.yaml, which gives the fields that are left out."
+    )
+    basket: Annotated[list[Id], Field(max_length=MAX_BASKET, fail_fast=True)] | None = Field(
+        None, description="Items in the cart or on the page. The list is what goes with them."
+    )
+    now: Time | None = Field(
+        None,
+        description="When the list is wanted: Unix seconds or ISO 8601. By default, the clock.",
+    )
+    # The names of those that a row's caller gave. A field, since BentoML passes on nothing else.
+    given: SkipJsonSchema[frozenset[str] | None] = Field(None, exclude=True)
+
+    @field_validator("given", mode="before")
+    @classmethod
+    def _is_no_input(cls, _: object) -> None:
+        raise PydanticKnownError("extra_forbidden")
+
+    @model_validator(mode="after")
+    def _note_what_was_given(self) -> Self:
+        if self.row is not None and self.given is None:
+            self.given = frozenset(self.model_fields_set)
+        return self
 
 
 class Event(Message):
@@ -198,6 +169,22 @@ class Request(ListRequest):
         return [entry if isinstance(entry, str) else entry.item_id for entry in self.history or ()]
 
 
+class RerankRequest(Request):
+    model_config = ConfigDict(json_schema_extra={"example": {"items": ["P0001", "P0002"]}})
+
+    items: list[Id] = Field(
+        max_length=MAX_RERANKED, fail_fast=True, description="A category's or a search's items."
+    )
+    k: int = Field(MAX_K, ge=1, le=MAX_K, description="By default, all come back.")
+
+
+class AudienceRequest(Message):
+    item_id: Id
+    n: int = Field(1000, ge=1, le=MAX_AUDIENCE, description="How many users to return.")
+    exclude_seen: bool | None = Field(None, description="Leave out those who have chosen it.")
+    now: Time | None = None
+
+
 class Named(Message):
     id: Id
 
@@ -218,12 +205,29 @@ class ScoredItem(BaseModel):
     title: str | None = Field(description="If `titles` was asked for, and the item has one.")
 
 
+class Because(BaseModel):
+    reason: Reason
+    item_ids: list[str] = Field(description="Of the history or the basket, the weightiest first.")
+
+
 class Item(ScoredItem):
     probability: float = Field(description="Calibrated. It depends on neither filters nor k.")
     probabilities: dict[str, float] = Field(description="By outcome. The first is `probability`.")
+    because: Because | None = Field(None, description="If `explain` was asked for.")
 
 
-ItemT = TypeVar("ItemT", bound=ScoredItem)
+class UnrankedItem(BaseModel):
+    """One that the catalogue lacks, or that is hidden."""
+
+    item_id: str
+    score: None = None
+    title: None = None
+    probability: None = None
+    probabilities: dict[str, float] = {}
+    because: None = None
+
+
+ItemT = TypeVar("ItemT")
 
 
 class List(BaseModel, Generic[ItemT]):
@@ -240,7 +244,7 @@ class SimilarAnswer(List[ScoredItem]):
     pass
 
 
-class Answer(List[Item]):
+class UserList(List[ItemT], Generic[ItemT]):
     unknown_context: list[str] = Field(
         description="Names in `context` that the model does not use."
     )
@@ -249,3 +253,11 @@ class Answer(List[Item]):
         description="Types in `history` that the log does not count, and so no part of it."
     )
     now: float = Field(description="In Unix seconds. Send it back to get the same list.")
+
+
+class Answer(UserList[Item]):
+    pass
+
+
+class RerankAnswer(UserList[Item | UnrankedItem]):
+    pass

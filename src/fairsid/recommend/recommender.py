@@ -17,26 +17,40 @@ from fairsid.calibration.contexts import OWN_CONTEXTS
 from fairsid.data.histories import Histories, Queries
 from fairsid.data.rejections import RejectedItems
 from fairsid.errors import InputError
+from fairsid.files import replace_text
 from fairsid.hardware import DeviceName, pick_device
 from fairsid.id_index import rows_in
 from fairsid.progress import track
 from fairsid.ragged import Array, Ragged
-from fairsid.ranking.lists import rank
-from fairsid.ranking.restrictions import ItemMask, Restrictions
+from fairsid.ranking.pages.pools import Visitors
+from fairsid.ranking.pages.rules import Rules
+from fairsid.ranking.restrictions import Restrictions
 from fairsid.ranking.similar import Likeness
 from fairsid.ranking.sources import BASE_LENGTH
-from fairsid.recommend.catalogue import Catalogue, Where
+from fairsid.recommend.audiences import audience_table
+from fairsid.recommend.catalogue import Catalogue, Digested
+from fairsid.recommend.fields import parse
 from fairsid.recommend.messages import (
     Answer,
-    Filtered,
+    AudienceRequest,
     ListRequest,
     Request,
+    RerankAnswer,
+    RerankRequest,
     SimilarAnswer,
     SimilarRequest,
     checked_id,
-    parse,
 )
-from fairsid.recommend.tables import list_schema
+from fairsid.recommend.planning import (
+    RULE_FIELDS,
+    Pagers,
+    own_restrictions,
+    rules_of,
+    shared_restrictions,
+)
+from fairsid.recommend.reranking import rerank
+from fairsid.recommend.rows import ROWS_FILE, Rows
+from fairsid.recommend.tables import described, listed_items, page_table
 from fairsid.recommend.users import Users, now_of
 from fairsid.store.amendments import Amendments
 from fairsid.store.bundle import Bundle
@@ -57,12 +71,15 @@ class Recommender:
         snapshot: Snapshot,
         version: int = 1,
         amendments: Amendments | None = None,
+        rows: Rows | None = None,
     ) -> None:
+        self.rows = rows or Rows()
         self.bundle, self.version, self.amendments = bundle, version, amendments or Amendments()
         self.unamended, self.snapshot = snapshot, self.amendments.extend(snapshot)
         self.scorer = bundle.scorer_for(self.snapshot)
         self.catalogue = self._catalogue()
         self._users = Users(self.snapshot, self.catalogue.index)
+        self.pagers = Pagers(self.scorer, bundle.calibrator, self.snapshot)
         self._likeness = Likeness(self.scorer.state.generator, self.scorer.policy.exact_up_to)
         self.contexts = set(bundle.calibrator.contexts.values) - OWN_CONTEXTS
 
@@ -77,7 +94,9 @@ class Recommender:
             store.bundle(version), partial(Bundle.load, device=pick_device(device))
         )
         snapshot = from_a_copy(store.snapshot(), Snapshot.load)
-        return cls(bundle, snapshot, version, Amendments.load(store.amendments()))
+        return cls(
+            bundle, snapshot, version, Amendments.load(store.amendments()), Rows.load(store.root)
+        )
 
     def save(self, folder: str | Path) -> None:
         """Write the model and the snapshot, users' histories included, to a folder of their own."""
@@ -88,15 +107,32 @@ class Recommender:
         store.set_current("amendment", self.amendments.save)
         store.write_bundle(self.version, self.bundle.save)
         store.set_champion(self.version)
+        if self.rows.named:
+            replace_text(store.root / ROWS_FILE, self.rows.as_json())
 
     def amended(self, amendments: Amendments) -> "Recommender":
         """Quick where only the hidden items differ."""
         if not amendments.adds_the_same_as(self.amendments):
-            return Recommender(self.bundle, self.unamended, self.version, amendments)
+            return Recommender(self.bundle, self.unamended, self.version, amendments, self.rows)
         other = copy(self)
         other.amendments = amendments
         other.catalogue = other._catalogue()
         return other
+
+    def with_rows(self, rows: Rows) -> Self:
+        other = copy(self)
+        other.rows = rows
+        return other
+
+    def check_rows(self) -> None:
+        """That each named row can be answered from this catalogue."""
+        if self.rows.problem:
+            raise InputError(self.rows.problem)
+        for name in self.rows.named:
+            try:
+                self.recommend(row=name)
+            except InputError as error:
+                raise InputError(f"rows.{name}.{error}") from None
 
     def recommend(self, user_id: str | int | None = None, **fields: Any) -> Answer:
         """One list. The keywords are the other fields of `Request`."""
@@ -104,9 +140,35 @@ class Recommender:
 
     def recommend_many(self, requests: Sequence[Request | dict[str, Any]]) -> list[Answer]:
         """Each list is the one that its request would get alone."""
-        return self._answer_all(
-            [given if isinstance(given, Request) else parse(Request, given) for given in requests]
-        )
+        parsed = (its if isinstance(its, Request) else parse(Request, its) for its in requests)
+        whole, groups = list(map(self.rows.apply, parsed)), defaultdict(list)
+        for number, request in enumerate(whole):
+            rules = Digested.of(request, *RULE_FIELDS).digest
+            # A long list deepens the sources, which must not change its neighbours' lists.
+            k = request.k if rules else max(request.k, BASE_LENGTH)
+            model = self.situation(request), bool(self.catalogue.rows(request.basket))
+            groups[k, rules, Digested.of(request, "where").digest, model].append(number)
+        answers: dict[int, Answer] = {}
+        for numbers in groups.values():
+            answers.update(zip(numbers, self._answer([whole[n] for n in numbers]), strict=True))
+        return [answers[number] for number in range(len(whole))]
+
+    def rerank(
+        self, items: Sequence[str | int], user_id: str | int | None = None, **fields: Any
+    ) -> RerankAnswer:
+        """A category's or a search's items in a better order. The keywords are `Request`'s."""
+        return self.reranked(parse(RerankRequest, {"items": items, "user_id": user_id, **fields}))
+
+    def reranked(self, request: RerankRequest) -> RerankAnswer:
+        def answer(whole: Request) -> Answer:
+            return self._answer([whole], balanced=False)[0]
+
+        return rerank(self.rows.apply(request), self.catalogue, answer)
+
+    def audience(self, item_id: str | int, n: int = 1000, **fields: Any) -> pa.Table:
+        """The users most likely to choose it. The keywords are `exclude_seen` and `now`."""
+        request = parse(AudienceRequest, {"item_id": item_id, "n": n, **fields})
+        return audience_table(request, self.scorer, self.snapshot, self.catalogue)
 
     def recommend_all(self, **fields: Any) -> pa.Table:
         """Every stored user's list, a row for each item. The keywords are `ListRequest`'s."""
@@ -116,31 +178,33 @@ class Recommender:
         self, user_ids: pa.Array, histories: Histories, rejections: pa.Table, request: ListRequest
     ) -> Iterator[pa.Table]:
         """request: the length, filters and context of every list."""
-        catalogue, situation = self.catalogue, self.situation(request)
-        if unknown := catalogue.unknown(request.exclude, request.allow):
+        request, catalogue = self.rows.apply(request), self.catalogue
+        if unknown := catalogue.unknown(request.exclude, request.allow, request.basket):
             logger.warning("Not in the catalogue: %s", ", ".join(unknown))
-        mask, schema = (
-            catalogue.mask_for_all(request),
-            list_schema(self.bundle.calibrator.outcomes, request),
-        )
+        cart, mask = self._cart(request), catalogue.mask_for_all(request)
+        pager = self.pagers.of(self.situation(request), bool(cart))
+        rules = rules_of(request, catalogue, request.k)
         segments = self.snapshot.segments.of_users(user_ids)
         queries = Queries(histories, np.full(len(user_ids), now_of(request)), segments)
         rejected, without_seen = (
             RejectedItems(rejections, catalogue.index.ids),
             self.excludes_seen(request),
         )
-        turned_down = rejected.of(rows_in(user_ids, rejected.users.ids), without_seen)
+        turned_down = rejected.of(
+            rows_in(user_ids, rejected.users.ids), without_seen or request.only_seen
+        )
         size = min(USERS_PER_CHUNK, ROWS_PER_CHUNK // request.k)
         for start in track(range(0, max(1, len(user_ids)), size), "Recommending"):
-            chunk, barred = queries[start : start + size], turned_down[start : start + size]
-            barred = chunk.histories.followed_by(barred) if without_seen else barred
-            restrictions = Restrictions.of_seen(barred, True, mask)
-            items, scores, chances = self.lists(chunk, request.k, restrictions, situation)
-            rows, places = found = np.nonzero(items >= 0)
-            users, item_ids = user_ids.take(start + rows), catalogue.index.ids.take(items[found])
-            columns = [users, places + 1, item_ids, scores[found], *chances[found].T]
-            titles = [catalogue.items["title"].take(items[found])] if request.titles else []
-            yield pa.table(columns + titles, schema=schema)
+            visitors = Visitors.of(queries[(chunk := slice(start, start + size))], cart)
+            seen, barred = (
+                visitors.queries.histories,
+                turned_down[chunk].followed_by(visitors.carts),
+            )
+            barred = seen.followed_by(barred) if without_seen else barred
+            pages = pager.pages(
+                visitors, shared_restrictions(seen, barred, request.only_seen, mask), rules
+            )
+            yield page_table(pages, user_ids[chunk], pager.outcomes, request, catalogue)
 
     def similar(self, item_id: str | int, **fields: Any) -> SimilarAnswer:
         """Items like this one. The keywords are the other fields of `SimilarRequest`."""
@@ -156,7 +220,7 @@ class Recommender:
                 nobody, request.k, Restrictions.of_seen(nobody.histories, False, mask)
             )
         return SimilarAnswer(
-            items=self._described(request, items, score=scores.tolist()),
+            items=described(catalogue, request, items, score=scores.tolist()),
             request_id=uuid4().hex,
             model_version=self.version,
             fallback=None if seed else "unknown_items",
@@ -174,21 +238,17 @@ class Recommender:
         if restrictions is None:
             mask, seen = self.catalogue.mask(Request()), self.scorer.policy.exclude_seen
             restrictions = Restrictions.of_seen(queries.histories, seen, mask)
-        items, scores, logits, visits = rank(self.scorer, queries, k, restrictions)
-        rows, _ = found = np.nonzero(items >= 0)
-        probabilities = np.zeros(logits.shape)
-        probabilities[found] = self.bundle.calibrator.in_situation(
-            logits[found], visits[rows], items[found], self.snapshot.activity, situation
-        )
-        return items, scores, probabilities
+        pages = self.pagers.of(situation).pages(Visitors.of(queries), restrictions, Rules(k))
+        return pages.items, pages.scores, pages.probabilities
 
     def situation(self, request: ListRequest) -> Situation:
         given = request.context or {}
         return tuple((name, given[name]) for name in sorted(self.contexts.intersection(given)))
 
     def excludes_seen(self, request: ListRequest) -> bool:
-        chosen = request.exclude_seen
-        return self.scorer.policy.exclude_seen if chosen is None else chosen
+        if request.max_seen == 0 or request.exclude_seen is not None:
+            return request.max_seen == 0 or bool(request.exclude_seen)
+        return self.scorer.policy.exclude_seen and not (request.only_seen or request.max_seen)
 
     def history(self, user_id: str | int) -> list[str]:
         """The user's items in the snapshot, oldest first."""
@@ -200,82 +260,48 @@ class Recommender:
         return self.catalogue.values("title", np.array(rows))[0]
 
     def _catalogue(self) -> Catalogue:
-        return Catalogue(self.snapshot.items, self.amendments.unavailable)
+        return Catalogue(self.snapshot.items, self.amendments.unavailable, self.scorer.state.demand)
 
-    def _restrictions(
-        self, requests: Sequence[Filtered], barred: list[list[int]], mask: ItemMask | None
-    ) -> Restrictions:
-        listed = []
-        for request, own in zip(requests, barred, strict=True):
-            rows = self.catalogue.rows(request.exclude) + own
-            if request.allow is not None:
-                rows = list(set(self.catalogue.rows(request.allow)).difference(rows))
-            listed.append(rows)
-        allows = np.array([request.allow is not None for request in requests])
-        return Restrictions(Ragged.from_lists(listed), allows, mask)
+    def _cart(self, request: ListRequest) -> list[int]:
+        return list(dict.fromkeys(self.catalogue.rows(request.basket)))
 
-    def _described(self, request: Filtered, items: Array, **columns: list[Any]) -> list[Any]:
-        rows = items[items >= 0][: request.k]
-        columns["item_id"] = self.catalogue.values("item_id", rows)
-        titles = self.catalogue.values("title", rows) if request.titles else [None] * len(rows)
-        cells = zip(*columns.values(), titles, strict=False)
-        return [dict(zip((*columns, "title"), row, strict=True)) for row in cells]
-
-    def _answer_all(self, requests: list[Request]) -> list[Answer]:
-        answers: dict[int, Answer] = {}
-        groups = defaultdict(list)
-        for row, request in enumerate(requests):
-            # A long list deepens the sources, which must not change its neighbours' lists.
-            groups[
-                max(request.k, BASE_LENGTH), Where.of(request).digest, self.situation(request)
-            ].append(row)
-        for (_, _, situation), rows in groups.items():
-            mask = self.catalogue.mask(requests[rows[0]])
-            found = self._answer([requests[row] for row in rows], mask, situation)
-            answers.update(zip(rows, found, strict=True))
-        return [answers[row] for row in range(len(requests))]
-
-    def _answer(
-        self, requests: list[Request], mask: ItemMask | None, situation: Situation
-    ) -> list[Answer]:
-        catalogue, outcomes = self.catalogue, self.bundle.calibrator.outcomes
-        times = list(map(now_of, requests))
-        queries = self._users.queries(requests, times)
-        histories = queries.histories
-        seen = [
-            self._users.turned_down(request, hides := self.excludes_seen(request))
+    def _answer(self, requests: Sequence[Request], balanced: bool = True) -> list[Answer]:
+        """They share their `where`, their rules and their model."""
+        catalogue, first, times = self.catalogue, requests[0], list(map(now_of, requests))
+        queries, carts = self._users.queries(requests, times), list(map(self._cart, requests))
+        visitors, histories = Visitors(queries, Ragged.from_lists(carts)), queries.histories
+        barred = [
+            self._users.turned_down(
+                request, (hides := self.excludes_seen(request)) or request.only_seen
+            )
             + (histories.row(n).tolist() if hides else [])
+            + carts[n]
             for n, request in enumerate(requests)
         ]
-        k, restrictions = max(r.k for r in requests), self._restrictions(requests, seen, mask)
-        found = self.lists(queries, k, restrictions, situation)
+        pager = self.pagers.of(self.situation(first), bool(carts[0]))
+        rules = rules_of(first, catalogue, max(request.k for request in requests), balanced)
+        pages = pager.pages(
+            visitors, own_restrictions(requests, visitors, barred, catalogue), rules
+        )
         return [
             Answer(
-                items=self._described(
-                    request,
-                    items,
-                    score=scores.tolist(),
-                    probability=chances[:, 0].tolist(),
-                    probabilities=[dict(zip(outcomes, c, strict=True)) for c in chances.tolist()],
-                ),
+                items=listed_items(pages, n, pager.outcomes, request, catalogue),
                 request_id=uuid4().hex,
                 model_version=self.version,
-                fallback=None if length else _why_no_history(request),
+                fallback=None if length or carts[n] else _why_no_history(request),
                 unknown_items=catalogue.unknown(
-                    request.history_ids, request.exclude, request.allow
+                    request.history_ids, request.basket, request.exclude, request.allow
                 ),
                 unknown_context=sorted(set(request.context or ()) - self.contexts),
                 unknown_attributes=self.snapshot.segments.unknown(request.user or {}),
                 unknown_events=self._users.unknown_events(request),
-                now=now / 1000,
+                now=times[n] / 1000,
             )
-            for request, now, length, items, scores, chances in zip(
-                requests, times, histories.lengths, *found, strict=True
-            )
+            for n, (request, length) in enumerate(zip(requests, histories.lengths, strict=True))
         ]
 
 
 def _why_no_history(request: Request) -> Any:
-    return (
-        "unknown_user" if request.user_id else "unknown_items" if request.history else "no_history"
-    )
+    if request.user_id:
+        return "unknown_user"
+    return "unknown_items" if request.history or request.basket else "no_history"

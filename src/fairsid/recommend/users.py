@@ -12,13 +12,13 @@ from fairsid.data.histories import NO_TIME, NO_TYPE, Histories, Queries
 from fairsid.data.rejections import RejectedItems
 from fairsid.id_index import IdIndex
 from fairsid.ragged import Array
-from fairsid.recommend.messages import Event, ListRequest, Request
+from fairsid.recommend.messages import AudienceRequest, Event, ListRequest, Request
 from fairsid.store.snapshot import Snapshot
 
 Columns = tuple[Array, Array, Array, Array]  # Items, times, types and quantities.
 
 
-def now_of(request: ListRequest) -> int:
+def now_of(request: ListRequest | AudienceRequest) -> int:
     """In milliseconds."""
     return round(1000 * (int(time.time()) if request.now is None else request.now))
 

@@ -13,7 +13,7 @@ from fairsid.ragged import Array
 _BOOLEANS = TRUTH | {"1": True, "0": False}
 
 
-def meets(items: pa.Table, where: dict[str, Any]) -> Array:
+def meets(items: pa.Table, where: dict[str, Any], field: str = "where") -> Array:
     """[items] bool. A condition is a value, a list of values, or a mapping with `min` and `max`.
 
     An empty cell meets none. A cell that is a list meets what one of its values does, too.
@@ -28,7 +28,7 @@ def meets(items: pa.Table, where: dict[str, Any]) -> Array:
                 owners = pc.list_parent_indices(lists).to_numpy()
                 found[owners[_meeting(pa.chunked_array([lists.flatten()]), condition)]] = True
         except InputError as error:
-            raise InputError(f"where.{name}: {error}") from None
+            raise InputError(f"{field}.{name}: {error}") from None
         kept &= found
     return kept
 

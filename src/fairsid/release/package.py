@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from fairsid.errors import FairsidError
 from fairsid.files import replace_text
+from fairsid.recommend.rows import ROWS_FILE, Rows
 from fairsid.serving.settings import SETTINGS_FILE
 from fairsid.store.bundle import BundleFacts
 from fairsid.store.lock import writing
@@ -95,6 +96,10 @@ def _stage(workspace: Workspace, staging: Path) -> int:
     for name in SERVICE_FILES:
         shutil.copyfile(workspace.root / "bentos" / name, staging / name)
     (staging / SETTINGS_FILE).write_text(workspace.serve_settings.model_dump_json(indent=2))
+    rows = Rows.load(workspace.root)
+    if rows.problem:  # It must not hold up a recall.
+        logger.warning("The Bento gets no named rows. %s", rows.problem)
+    (staging / ROWS_FILE).write_text(rows.as_json())
     with writing(workspace.store):
         version = workspace.store.resolve("champion")
         store.write_bundle(version, copy_of(workspace.store.bundle(version)))

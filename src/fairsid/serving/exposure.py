@@ -30,7 +30,8 @@ class ExposureLog:
                 "timestamp": now.isoformat(timespec="milliseconds"),
                 "model_version": answer.model_version,
             }
-            for position, item in enumerate(answer.items, int(given.get("position", 1))):
+            first = int(given.get("position", request.offset + 1))
+            for position, item in enumerate(answer.items, first):
                 lines.append(json.dumps(shared | {"item_id": item.item_id, "position": position}))
         try:
             with (self.folder / f"{now:%F}-{self.writer}.jsonl").open("a") as file:

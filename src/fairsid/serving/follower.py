@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
@@ -13,13 +14,14 @@ import torch
 
 from fairsid.errors import FairsidError
 from fairsid.recommend.recommender import Recommender
+from fairsid.recommend.rows import ROWS_FILE, Rows, stored_rows
 from fairsid.store.amendments import Amendments
 from fairsid.store.bundle import Bundle
 from fairsid.store.location import Location
 from fairsid.store.snapshot import Snapshot
 from fairsid.store.store import Pointer, Store, from_a_copy
 
-PARTS = ("amendment", "model", "snapshot")
+PARTS = ("amendment", "model", "rows", "snapshot")
 RETRY_SECONDS = 10
 T = TypeVar("T")
 
@@ -40,10 +42,12 @@ class Follower:
         self.loaded = {
             "amendment": amendments and amendments.name,
             "model": version,
+            "rows": None,
             "snapshot": snapshot.name,
         }
         first = self._bundle(version), from_a_copy(snapshot, Snapshot.load)
-        self.recommender = _warmed(Recommender(*first, version, Amendments.load(amendments)))
+        later = Amendments.load(amendments), Rows.load(store.root)
+        self.recommender, self._rows = _warmed(Recommender(*first, version, *later)), ""
         self.problems: dict[str, str] = {}
         self.followed: set[str] = set()  # The parts that have been up to date at least once.
         self._retries: dict[tuple[str, object], float] = {}
@@ -76,6 +80,11 @@ class Follower:
             with self._swapping:
                 self.recommender = _warmed(self.recommender.amended(amendments))
             return
+        if part == "rows":
+            self.recommender.with_rows(rows := Rows.parse(self._rows)).check_rows()
+            with self._swapping:
+                self.recommender = self.recommender.with_rows(rows)
+            return
         fresh = _warmed(self._with(part, name))
         with self._swapping:
             latest = self.recommender.amendments
@@ -84,6 +93,9 @@ class Follower:
     def _wanted(self, part: str) -> int | str | None:
         if part == "model":
             return self.store.champion() if self.follows_champion else None
+        if part == "rows":  # With none, as while an editor writes the file, the old ones stay.
+            self._rows = self.location.read(ROWS_FILE) or stored_rows(self.store.root)
+            return sha256(self._rows.encode()).hexdigest()[:16] if self._rows else None
         name = self.location.current("snapshot" if part == "snapshot" else "amendment")
         if name is None and part == "snapshot":
             raise FairsidError(f"{self.location.address} holds no snapshot.")
@@ -93,8 +105,10 @@ class Follower:
         now = self.recommender
         if part == "snapshot":
             snapshot = self._fetched("snapshot", name, Snapshot.load)
-            return Recommender(now.bundle, snapshot, now.version, now.amendments)
-        return Recommender(self._bundle(int(name)), now.unamended, int(name), now.amendments)
+            return Recommender(now.bundle, snapshot, now.version, now.amendments, now.rows)
+        return Recommender(
+            self._bundle(int(name)), now.unamended, int(name), now.amendments, now.rows
+        )
 
     def _bundle(self, version: int) -> Bundle:
         return from_a_copy(self.store.bundle(version), partial(Bundle.load, device=self.device))
@@ -109,6 +123,7 @@ def _warmed(recommender: Recommender) -> Recommender:
     """It has answered each kind of request, so its tables are built and it is known to work."""
     item_id = recommender.snapshot.item_ids[0].as_py()
     recommender.recommend("", history=[item_id])
+    recommender.recommend(basket=[item_id])
     recommender.recommend()
     _ = recommender.snapshot.activity.bands
     return recommender

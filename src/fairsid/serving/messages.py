@@ -3,10 +3,29 @@
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import PydanticCustomError
 
-from fairsid.recommend.messages import Answer, Message, Request, SimilarAnswer, SimilarRequest
+from fairsid.recommend.fields import Id, Label, Message
+from fairsid.recommend.messages import (
+    Answer,
+    Request,
+    RerankAnswer,
+    RerankRequest,
+    SimilarAnswer,
+    SimilarRequest,
+)
 
-__all__ = ["Answer", "Answers", "Request", "Requests", "SimilarAnswer", "SimilarRequest"]
-MAX_REQUESTS, MAX_BATCH_ITEMS = 256, 10_000
+__all__ = [
+    "Answer",
+    "Answers",
+    "BrowseAnswer",
+    "BrowseRequest",
+    "Request",
+    "Requests",
+    "RerankAnswer",
+    "RerankRequest",
+    "SimilarAnswer",
+    "SimilarRequest",
+]
+MAX_REQUESTS, MAX_BATCH_ITEMS, MAX_TITLES = 256, 10_000, 3000
 
 
 class Requests(Message):
@@ -17,12 +36,28 @@ class Requests(Message):
     @field_validator("requests")
     @classmethod
     def _few_enough_items(cls, requests: list[Request]) -> list[Request]:
-        if sum(request.k for request in requests) > MAX_BATCH_ITEMS:
+        if sum(request.offset + request.k for request in requests) > MAX_BATCH_ITEMS:
             raise PydanticCustomError(
-                "k", "their k may add up to {most}", {"most": MAX_BATCH_ITEMS}
+                "k", "their k and offset may add up to {most}", {"most": MAX_BATCH_ITEMS}
             )
         return requests
 
 
 class Answers(BaseModel):
     answers: list[Answer] = Field(description="In the order of the requests, all by one version.")
+
+
+class BrowseRequest(Message):
+    model_config = ConfigDict(json_schema_extra={"example": {"search": "tent"}})
+
+    search: Label | None = Field(None, description="Words of a title, or an id.")
+    user_id: Id | None = None
+    item_ids: list[Id] = Field([], max_length=MAX_TITLES, fail_fast=True)
+
+
+class BrowseAnswer(BaseModel):
+    rows: list[str] = Field(description="The named rows.")
+    user_ids: list[str] = Field(description="A few stored users, to try.")
+    item_ids: list[str] = Field(description="A few that the search found, or else best sellers.")
+    history: list[str] = Field(description="The user's last few items, the newest first.")
+    titles: dict[str, str | None] = Field(description="Of all these items, and of the request's.")

@@ -1,4 +1,4 @@
-"""The OpenAPI description and its page.
+"""The OpenAPI description, and the service's own page, which shows it below the rows.
 
 BentoML's own page loads a tracker from a third party, and its description leaves out every null.
 """
@@ -8,15 +8,19 @@ from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fairsid.serving import messages
+from fairsid.serving.routes import ROUTES, respond
 
 POSTS = {
     "/recommend": ("The best k items for a user, a history or both", "Request", "Answer"),
     "/recommend_batch": ("Several requests at once", "Requests", "Answers"),
     "/similar": ("The k items most like one item", "SimilarRequest", "SimilarAnswer"),
+    "/rerank": ("The given items, in a better order", "RerankRequest", "RerankAnswer"),
+    "/browse": ("What the service's own page offers to pick", "BrowseRequest", "BrowseAnswer"),
 }
 GETS = {
     "/info": "The version, snapshot and device that answer",
@@ -25,20 +29,20 @@ GETS = {
     "/readyz": "Its model is loaded and up to date",
 }
 SCHEMAS = "#/components/schemas/"
+NOTHING_FROM_ELSEWHERE = "default-src 'self' 'unsafe-inline' data:; frame-ancestors 'none'"
 
 
 class ApiPages:
-    """ASGI middleware that answers in place of BentoML's pages."""
+    """ASGI middleware, behind the guard, that answers in place of BentoML's pages and beside."""
 
     def __init__(self, app: ASGIApp) -> None:
-        page = files("fairsid.serving").joinpath("page.html").read_text()
-        self.app, self.pages = (
-            app,
-            {"/": HTMLResponse(page), "/docs.json": JSONResponse(describe())},
-        )
+        text = files("fairsid.serving").joinpath("page.html").read_text("utf-8")
+        page = HTMLResponse(text, headers={"content-security-policy": NOTHING_FROM_ELSEWHERE})
+        self.app, self.pages = app, {"/": page, "/docs.json": JSONResponse(describe())}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        page = self.pages.get(scope["path"]) if scope["type"] == "http" else None
+        path = scope["path"] if scope["type"] == "http" else ""
+        page = await respond(Request(scope, receive)) if path in ROUTES else self.pages.get(path)
         await (page or self.app)(scope, receive, send)
 
 

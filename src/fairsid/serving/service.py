@@ -17,14 +17,26 @@ from starlette.responses import JSONResponse, Response
 from fairsid.errors import InputError
 from fairsid.hardware import pick_device
 from fairsid.progress import show_log
-from fairsid.recommend.catalogue import Where
+from fairsid.recommend.catalogue import Digested
+from fairsid.recommend.fields import parse
 from fairsid.serving.batcher import Batcher
+from fairsid.serving.browse import browse
 from fairsid.serving.connections import close_stalled_connections
 from fairsid.serving.exposure import ExposureLog
 from fairsid.serving.follower import PARTS, Follower
 from fairsid.serving.guard import TOKEN_VARIABLE, keep_bad_requests_out_of_the_log
-from fairsid.serving.messages import Answer, Answers, Request, SimilarAnswer
+from fairsid.serving.messages import (
+    Answer,
+    Answers,
+    BrowseRequest,
+    Request,
+    Requests,
+    RerankAnswer,
+    RerankRequest,
+    SimilarAnswer,
+)
 from fairsid.serving.monitoring import Metrics
+from fairsid.serving.routes import ROUTES
 from fairsid.serving.settings import ServeSettings
 from fairsid.store.location import Location
 from fairsid.store.manifest import verify
@@ -84,6 +96,7 @@ class Service:
         self.exposure = ExposureLog(Path(settings.exposure_log)) if settings.exposure_log else None
         self.metrics, self.batcher, self.stopped = Metrics(), Batcher(self._answer), Event()
         self.follower.poll()
+        ROUTES.update({"/rerank": self.rerank, "/browse": self.browse})
         gc.freeze()  # Or each full collection walks every object of torch's, and requests wait.
         self.watchers = [
             Thread(target=self._keep_polling, args=[parts], daemon=True)
@@ -100,15 +113,29 @@ class Service:
 
     async def recommend_batch(self, requests: list[Request]) -> Response:
         def answer() -> Answers:
-            columns = sum(
-                {Where.of(request): len(request.where or ()) for request in requests}.values()
-            )
-            most = MAX_FILTERED_CELLS // len(self.follower.recommender.snapshot.items)
-            if columns > most:
+            recommender = self.follower.recommender
+            whole = parse(
+                Requests, {"requests": list(map(recommender.rows.apply, requests))}
+            ).requests
+            most = MAX_FILTERED_CELLS // len(recommender.snapshot.items)
+            if _columns_read(whole) > most:
                 raise InputError(f"where: a batch's different filters may name {most} columns.")
-            return Answers(answers=self._answer(requests))
+            return Answers(answers=self._answer(whole))
 
         return await self._in_turn(answer)
+
+    async def rerank(self, body: object) -> Response:
+        def answer() -> RerankAnswer:
+            recommender = self.follower.recommender
+            self.metrics.count(recommender, [found := recommender.reranked(request)])
+            return found
+
+        request = parse(RerankRequest, body)
+        return await self._in_turn(answer)
+
+    async def browse(self, body: object) -> Response:
+        request = parse(BrowseRequest, body)
+        return await self._in_turn(lambda: browse(self.follower.recommender, request))
 
     async def similar(self, fields: dict[str, Any]) -> Response:
         def answer() -> SimilarAnswer:
@@ -151,6 +178,7 @@ class Service:
 
     def _answer(self, requests: list[Request]) -> list[Answer]:
         recommender = self.follower.recommender  # Read once, so that no answer mixes two.
+        requests = list(map(recommender.rows.apply, requests))
         answers = recommender.recommend_many(requests)
         self.metrics.count(recommender, answers)
         if self.exposure:
@@ -169,6 +197,17 @@ class Service:
         while not self.stopped.wait(POLL_SECONDS):
             self.follower.poll(parts)
             self.metrics.set(self.info())
+
+
+def _columns_read(requests: list[Request]) -> int:
+    """By their different filters, boosts, values and caps."""
+    reads: dict[object, int] = {}
+    for request in requests:
+        boosted = sum(len(boost.where) for boost in request.boost or ())
+        reads[Digested.of(request, "where")] = len(request.where or ())
+        reads[Digested.of(request, "boost", "value")] = boosted + bool(request.value)
+        reads |= dict.fromkeys(request.max_per or (), 1)
+    return sum(reads.values())
 
 
 async def _as_response(answer: Awaitable[BaseModel]) -> Response:

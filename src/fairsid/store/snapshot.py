@@ -17,11 +17,14 @@ from fairsid.data.histories import Histories, Queries
 from fairsid.data.rejections import load_rejections, no_rejections, save_rejections
 from fairsid.data.segments import Segments
 from fairsid.ragged import Array, Ragged
+from fairsid.ranking.carts.fitting import fit_carts
+from fairsid.ranking.carts.record import Carts
 from fairsid.store.manifest import seal, verify
 from fairsid.tensor_files import load_tensors, save_tensors
 from fairsid.tokenizer.vectors import ItemVectors
 
 NOT_SERVED = ("text", "vector")
+CARTS = "carts.safetensors"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Snapshot:
     event_types: list[str] = field(default_factory=list)
     segments: Segments = field(default_factory=Segments)
     rejections: pa.Table = field(default_factory=no_rejections)
+    carts: Carts | None = None  # None where the log has too few baskets to learn from.
 
     @classmethod
     def of(cls, dataset: Dataset, vectors: ItemVectors) -> Self:
@@ -50,6 +54,7 @@ class Snapshot:
             dataset.facts.event_types,
             dataset.segments,
             dataset.rejections,
+            fit_carts(dataset, dataset.events, vectors),
         )
 
     @cached_property
@@ -85,6 +90,8 @@ class Snapshot:
         self.vectors.save(folder / "vectors.safetensors")
         self.segments.save(folder)
         save_rejections(self.rejections, folder)
+        if self.carts:
+            self.carts.save(folder / CARTS)
         activity = self.activity
         arrays = {"timeline": activity.timeline, "eras": activity.eras, **activity.columns}
         records: dict[str, Any] = {"favourites": activity.favourites, **activity.neighbours}
@@ -113,6 +120,7 @@ class Snapshot:
             facts.get("event_types", []),
             Segments.load(folder),
             load_rejections(folder),
+            Carts.load(folder / CARTS) if (folder / CARTS).exists() else None,
         )
 
 

@@ -10,6 +10,7 @@ from fairsid.data.split import SplitSettings
 from fairsid.hardware import DeviceName
 from fairsid.model.network import ModelSettings
 from fairsid.ranking.settings import RecommendSettings
+from fairsid.recommend.rows import NamedRows
 from fairsid.registry.settings import RegistrySettings
 from fairsid.serving.settings import ServeSettings
 from fairsid.settings import Settings
@@ -32,6 +33,11 @@ class PipelineSettings(Settings):
     objective: Texts = Field(
         [], description="Event types to predict; empty for the strongest that have 5,000 events."
     )
+    rows: NamedRows = Field(
+        {},
+        description="Named sets of a request's fields, such as `home: {k: 12, variety: 0.5}`. A "
+        "site then sends only `row`. The service follows changes with no restart.",
+    )
     data: DataSettings = DataSettings()
     split: SplitSettings = SplitSettings()
     embed: EmbedSettings = EmbedSettings()
@@ -53,7 +59,7 @@ class PipelineSettings(Settings):
 
     def of_the_model(self) -> dict[str, Any]:
         """All but those that say how it is run, judged, kept and served."""
-        return self.model_dump(exclude={"launch", "intake", "gate", "registry", "serve"})
+        return self.model_dump(exclude={"rows", "launch", "intake", "gate", "registry", "serve"})
 
     @model_validator(mode="after")
     def _every_setting_has_an_effect(self) -> Self:

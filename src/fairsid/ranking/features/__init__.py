@@ -46,7 +46,7 @@ def features_of(pairs: Pairs, groups: Iterable[str]) -> Columns:
 def feature_table(pairs: Pairs, names: list[str]) -> Array:
     """[features, pairs]. One that this snapshot cannot give, such as a lost column, is NaN."""
     columns = features_of(pairs, dict.fromkeys(name.partition(".")[0] for name in names))
-    table = np.empty((len(names), len(pairs.keys)), "f")
+    pairs.table = table = np.empty((len(names), len(pairs.keys)), "f")
     for row, name in zip(table, names, strict=True):
         row[:] = columns.get(name, np.nan)
     return table

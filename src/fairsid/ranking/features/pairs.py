@@ -24,6 +24,7 @@ class Pairs:
     def __init__(self, profiles: Profiles, keys: Array) -> None:
         self.profiles, self.state, self.keys = profiles, profiles.state, keys
         self.rows, self.items = pairs_of(keys)
+        self.table = np.zeros((0, len(keys)), "f")  # The last `feature_table`, for the reasons.
 
     def look_up(self, keys: Array, columns: Columns, default: float) -> Columns:
         """columns: [keys], for sorted keys."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fairsid.ragged import Array, Ragged
-from fairsid.ranking.keyed import keys_of, pairs_of
+from fairsid.ragged import Array
+from fairsid.ranking.keyed import pairs_of
 from fairsid.ranking.sources.search import Search
 
 
@@ -23,22 +23,12 @@ def repeat(search: Search, count: int) -> Array:
 
 def demand(search: Search, count: int) -> Array:
     """Best sellers. It reaches every item, and so it fills any list."""
-    return _first_of(search, "best_sellers", count)
+    return search.first_of(search.state, "best_sellers", count)
 
 
 def popular(search: Search, count: int) -> Array:
     """The best sellers of all time."""
-    return _first_of(search, "most_chosen", count)
-
-
-def _first_of(search: Search, ordering: str, count: int) -> Array:
-    order, requests = getattr(search.state, ordering), len(search.profiles)
-    # What is barred can push a list only so far down.
-    reaches = count + np.bincount(pairs_of(search.barred)[0], minlength=requests)
-    if mask := search.mask:
-        order = mask.cached(search.state, ordering, lambda: order[mask.allowed[order]].astype("i"))
-    rows, places = Ragged.from_lengths(order, reaches.clip(max=len(order))).places()
-    return search.best(keys_of(rows, order[places]), -places, count)
+    return search.first_of(search.state, "most_chosen", count)
 
 
 def segment(search: Search, count: int) -> Array:

@@ -16,15 +16,12 @@ from fairsid.ranking.vector_index import VectorIndex
 TEXT_SEEDS = 3  # In a large catalogue, the last items around whose IDs like items are sought.
 
 
-class Search:
-    """Only the source `repeat` gives the user's own items, so the others are never crowded out."""
+class Admission:
+    """Picks among the items that each request may get."""
 
-    def __init__(
-        self, profiles: Profiles, excluded: Ragged, mask: ItemMask | None, policy: Policy
-    ) -> None:
-        self.profiles, self.state, self.mask, self.policy = profiles, profiles.state, mask, policy
-        self.excluded = distinct(keys_of(*excluded.pairs()))
-        self.barred = distinct(np.concatenate([self.excluded, profiles.own.keys]))
+    def __init__(self, excluded: Ragged, mask: ItemMask | None) -> None:
+        self.requests, self.mask = len(excluded), mask
+        self.barred = self.excluded = distinct(keys_of(*excluded.pairs()))
 
     def best(self, keys: Array, scores: Array, count: int, barred: Array | None = None) -> Array:
         """Each request's best admitted keys."""
@@ -33,6 +30,27 @@ class Search:
             kept &= self.mask.allowed[pairs_of(keys)[1]]
         keys = keys[kept]
         return keys[best_of_each_row(pairs_of(keys)[0], scores[kept], count)[0]]
+
+    def first_of(self, owner: object, ordering: str, count: int) -> Array:
+        """Each request's first admitted items. ordering: the owner's attribute that lists all."""
+        order = getattr(owner, ordering)
+        # What is barred can push a list only so far down.
+        reaches = count + np.bincount(pairs_of(self.barred)[0], minlength=self.requests)
+        if mask := self.mask:
+            order = mask.cached(owner, ordering, lambda: order[mask.allowed[order]].astype("i"))
+        rows, places = Ragged.from_lengths(order, reaches.clip(max=len(order))).places()
+        return self.best(keys_of(rows, order[places]), -places, count)
+
+
+class Search(Admission):
+    """Only the source `repeat` gives the user's own items, so the others are never crowded out."""
+
+    def __init__(
+        self, profiles: Profiles, excluded: Ragged, mask: ItemMask | None, policy: Policy
+    ) -> None:
+        super().__init__(excluded, mask)
+        self.profiles, self.state, self.policy = profiles, profiles.state, policy
+        self.barred = distinct(np.concatenate([self.excluded, profiles.own.keys]))
 
     def nearest(
         self, index: VectorIndex, queries: list[Tensor], count: int, near: Callable[[], Array]

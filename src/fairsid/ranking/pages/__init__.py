@@ -1,0 +1,1 @@
+"""What a page asks for beyond a plain list: rules, reasons and audiences."""
