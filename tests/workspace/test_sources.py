@@ -41,3 +41,21 @@ def test_no_copy_of_a_zipped_export_names_an_erased_user(tmp_path, name, setting
     assert [user[:2] for user in users] == kept
     assert not any(f'"{user}"' in cells for user in erased)
     assert len(Forgotten(root).hashes) == len(erased)
+
+
+def test_a_user_s_visits_go_from_both_logs_and_others_keep_their_own(tmp_path):
+    logs = {
+        "events": "user_id,visitor_id,item_id,time\nann,5,a,1\n,5,b,2\nbo,5,c,3\n5,6,d,4\n",
+        "impressions": "visitor_id,item_id,time,rank,click\n5,a,1,1,1\n6,a,2,1,0\n",
+    }
+    for role, text in logs.items():
+        (tmp_path / role).write_text(text)
+    (root := tmp_path / "shop").mkdir()
+    settings = read_params(TEMPLATE, {f"data.{role}": str(tmp_path / role) for role in logs})[0]
+    Forgotten(root).add(["ann"])
+    with staged_sources(Workspace(root, settings)) as staged:
+        inputs = staged.read()
+    assert inputs.events["item_id"].to_pylist() == ["c", "d"]
+    assert inputs.events["user_id"].to_pylist() == ["bo", "5"]
+    assert inputs.impressions["user_id"].to_pylist() == ["5"]
+    assert inputs.impressions["time"].to_pylist() == [2000]

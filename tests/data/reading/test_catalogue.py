@@ -102,7 +102,7 @@ def test_vectors_stay_with_their_items(read, rows, items):
         ("id,vector\na,1 2\nb,1 2\nc,1\n", 'line 4: the vector of "c" has 1 numbers'),
         ("id,vector\na,1 nan\n", "not a finite number"),
         ("id,vector\na,1 x\n", "not a finite number"),
-        ("id,title\n", "no items"),
+        ("id,title\n", "no rows"),
         ('id,title\na,"P\nan"\nb,"Pot\nc,Cup\n', "line 4: a quoted field is not closed"),
         ("id,x\na," + "[" * 101 + "]" * 101, "limit of 100 levels"),
         ("id,title\n42,Pan\n", 'Its ids look like "42", and those of the events like "a", "b"'),

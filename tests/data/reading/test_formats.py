@@ -29,6 +29,7 @@ SAVINGS = {
     "spaces": CSV.replace(",", " "),
     "padded": CSV.replace(",", ", ").replace("\n", " ,\n  \n,,\n"),
     "quoted": '"' + CSV.replace(",", '";"').replace("\n", '"\n"')[:-1],
+    "commas in a name": CSV.replace(",", ";").replace("\n", ";a, b, c, d, e\n"),
     "preamble": 'sep=,\n"Item export, March"\nProduct,All\n\n' + CSV + "Total,,\n",
     "joined files": CSV + CSV,
     "json lines": "".join(json.dumps(record) + "\r\n\n" for record in RECORDS),

@@ -123,3 +123,23 @@ def test_movielens_u_item_has_titles_and_genres(read, rows):
     assert rows(items, "title", "genres[]") == [
         ("Les Jouets Usés (1995)", ["Animation", "Children's", "Western"])
     ]
+
+
+def test_only_the_list_that_holds_the_item_is_expanded(read, refusal, rows):
+    lines_of = {"user": "u", "line_items": [{"id": 1, "sku": "a"}]}
+    beside = {"user": "u", "item_id": "a", "related": [{"item_id": "b"}, {"item_id": "c"}]}
+    for record in (lines_of, beside):
+        assert rows(read(lines(record)).events) == [("u", "a", 0)]
+    assert "more than one list" in refusal(lines(lines_of | {"shown": [{"sku": "b"}]}))
+
+
+def test_a_visitor_is_not_the_user_with_the_same_number_and_impressions_are_joined_too(read):
+    events = "user_id,visitor_id,item_id,time\n17,5,a,1\n,17,b,2\n,5,c,3\n"
+    inputs = read(events, None, "visitor_id,item_id,time,rank,click\n5,a,1,1,1\n17,a,2,1,0\n")
+    assert inputs.events["user_id"].to_pylist() == ["17", "guest:17", "17"]
+    assert inputs.impressions["user_id"].to_pylist() == ["17", "guest:17"]
+
+
+def test_a_long_catalogue_takes_the_newest_value_however_its_name_is_spelt(read, rows):
+    items = "item,key,value,date,note\na,name,New,2025-03-02,x\na,NAME,Old,2025-03-01,x\n-,,,,\n"
+    assert rows(read("user,item\nu,a\n", items).items) == [("a", "New", "New")]

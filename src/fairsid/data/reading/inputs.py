@@ -7,7 +7,7 @@ import pyarrow as pa
 from fairsid.data.names import fold
 from fairsid.data.reading.formats.sources import Source as Source
 from fairsid.data.reading.formats.sources import open_table
-from fairsid.data.reading.overview import summarize
+from fairsid.data.reading.overview import complete_summary
 from fairsid.data.reading.reading import Reading, start_reading
 from fairsid.data.reading.settings import DataSettings
 from fairsid.data.reading.summary import ReadingSummary
@@ -20,7 +20,7 @@ from fairsid.data.reading.tables.arrow import (
 from fairsid.data.reading.tables.catalogue import Catalogue, check_coverage, read_catalogue
 from fairsid.data.reading.tables.events import read_events
 from fairsid.data.reading.tables.fees import drop_fees
-from fairsid.data.reading.tables.impressions import Impressions, clicks_as_events, read_impressions
+from fairsid.data.reading.tables.impressions import read_impressions
 from fairsid.data.reading.tables.users import read_users
 from fairsid.data.reading.unused import refuse_unused_settings
 from fairsid.data.segments import Segments
@@ -61,12 +61,12 @@ def read_inputs(
     users: "Source | None" = None,
 ) -> Inputs:
     with start_reading(settings) as reading:
-        summary, catalogue, shown, segments = _read(reading, events, items, impressions, users)
+        catalogue, segments = _read(reading, events, items, impressions, users)
         return Inputs(
             events_table(reading),
-            items_table(reading, catalogue, shown is not None),
-            impressions_table(reading, shown) if shown else None,
-            summary,
+            items_table(reading, catalogue),
+            None if impressions is None else impressions_table(reading),
+            reading.summary,
             reading.column(f"SELECT item_id FROM items WHERE {items is not None}"),
             reading.column(catalogue.sold_out),
             reading.column("SELECT anonymous_id FROM aliases"),
@@ -84,7 +84,8 @@ def summarize_inputs(
 ) -> ReadingSummary:
     """The summary of `read_inputs`, without the cost of sorting and copying the tables."""
     with start_reading(settings) as reading:
-        return _read(reading, events, items, impressions, users)[0]
+        _read(reading, events, items, impressions, users)
+        return reading.summary
 
 
 def read_histories(source: "Source", settings: DataSettings) -> tuple[pa.Table, pa.Table, bool]:
@@ -92,10 +93,9 @@ def read_histories(source: "Source", settings: DataSettings) -> tuple[pa.Table, 
 
     It uses the settings that fit it.
     """
-    with start_reading(settings) as reading:
-        reading.strict = False
-        has_times, _ = read_events(open_table(reading, "events", source), describe_items=False)
-        return events_table(reading), rejections_table(reading), has_times
+    with start_reading(settings, strict=False) as reading:
+        read_events(open_table(reading, "events", source), describe_items=False)
+        return events_table(reading), rejections_table(reading), reading.summary.has_times
 
 
 def read_items(
@@ -105,12 +105,11 @@ def read_items(
 
     id_column: its name there. others: its further columns, none of which is taken for the title.
     """
-    with start_reading(settings) as reading:
-        reading.strict = False
+    with start_reading(settings, strict=False) as reading:
         reading.columns["events"] = {"item_id": id_column or "item_id"}
         reading.rows("CREATE TABLE events_items (item_id VARCHAR, n INTEGER)")
         catalogue = read_catalogue(open_table(reading, "items", source), set(map(fold, others)))
-        return items_table(reading, catalogue, False)
+        return items_table(reading, catalogue)
 
 
 def _read(
@@ -119,34 +118,25 @@ def _read(
     items: "Source | None",
     impressions: "Source | None",
     users: "Source | None",
-) -> tuple[ReadingSummary, Catalogue, Impressions | None, Segments]:
+) -> tuple[Catalogue, Segments]:
     if events is None and impressions is None:
         raise InputError("There is nothing to read. Give an event log, or impressions.")
-    shown = listing = None
+    listing, catalogue = None, Catalogue()
     if events is not None:
-        has_times, listing = read_events(open_table(reading, "events", events), items is None)
+        listing = read_events(open_table(reading, "events", events), items is None)
     if impressions is not None:
-        table = open_table(reading, "impressions", impressions)
-        shown = read_impressions(table)
-        if events is None:
-            has_times = shown.has_times
-            clicks_as_events(table)
-        elif not (has_times and shown.has_times):
-            raise InputError(
-                "The events and the impressions both need times, to tell what a user had done "
-                "before each list.\nSet data.time_column, or give only one of the two."
-            )
+        read_impressions(open_table(reading, "impressions", impressions))
     if not reading.value("SELECT count(*) FROM events_users"):
         raise InputError("Every user has more events than data.max_user_events. Raise it.")
     if items is not None:
         listing = open_table(reading, "items", items)
     if listing is None:
         reading.rows("CREATE TABLE items (item_id VARCHAR)")
-        catalogue = Catalogue()
     else:
         catalogue = read_catalogue(listing)
         check_coverage(listing)
-    drop_fees(reading, catalogue, ["events", "impressions"] if shown else ["events"])
+    drop_fees(reading, catalogue.sql(catalogue.title))
     segments = Segments() if users is None else read_users(open_table(reading, "users", users))
     refuse_unused_settings(reading)
-    return summarize(reading, has_times, catalogue, shown, segments), catalogue, shown, segments
+    complete_summary(reading, catalogue.sql(catalogue.title))
+    return catalogue, segments

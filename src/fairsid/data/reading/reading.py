@@ -1,7 +1,6 @@
 """One reading of the inputs: its database, its scratch folder and its account of what it did."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,10 +12,11 @@ import pyarrow as pa
 
 from fairsid.data.names import NO, YES
 from fairsid.data.reading.settings import DataSettings
+from fairsid.data.reading.summary import ReadingSummary
 from fairsid.errors import FairsidError, InputError
 
 LOGS = ("events", "impressions")
-_MACROS = rf"""
+_PRELUDE = rf"""
 -- Trimming costs as much as parsing the file, so ASCII text with no space is spared it.
 CREATE MACRO cell(x) AS CASE
     WHEN contains(x::VARCHAR, ' ') OR strlen(x::VARCHAR) <> length(x::VARCHAR) OR x::VARCHAR = ''
@@ -38,6 +38,7 @@ CREATE MACRO in_stock(x) AS coalesce(number(x) > 0, CASE
     THEN false
     WHEN regexp_matches(word(x), 'stock|availab|(pre|back)order') THEN true
     WHEN x NOTNULL THEN flag(x) = 1 END);
+CREATE TABLE aliases (anonymous_id VARCHAR, user_id VARCHAR);
 """  # noqa: RUF001
 
 
@@ -46,19 +47,17 @@ class Reading:
     settings: DataSettings
     db: duckdb.DuckDBPyConnection
     scratch: Path
-    strict: bool = True  # False when the settings were written for other files.
-    has_dates: bool = True
-    columns: dict[str, dict[str, str]] = field(default_factory=dict)
-    dropped: dict[str, int] = field(default_factory=dict)
-    event_types: dict[str, int] = field(default_factory=dict)
+    strict: bool  # False when the settings were written for other files.
+    summary: ReadingSummary = field(default_factory=ReadingSummary)  # Each step adds to it.
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)  # By table, then role.
     tables: dict[str, Any] = field(default_factory=dict)  # Each `Table` that was opened.
-    layouts: dict[str, str] = field(default_factory=dict)
-    robots: list[str] = field(default_factory=list)
-    open_ended: set[str] = field(default_factory=set)  # Tables whose last line has no line end.
-    notes: list[str] = field(default_factory=list)
     applied: set[str] = field(default_factory=set)  # Settings that have taken effect.
     # Reading goes on past these with a guess, so that all are asked at once.
     questions: list[str] = field(default_factory=list)
+
+    @property
+    def logs(self) -> tuple[str, ...]:
+        return LOGS if "impressions" in self.tables else LOGS[:1]
 
     def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
         return self.db.execute(query, values).fetchall()
@@ -72,28 +71,16 @@ class Reading:
         return self.db.sql(query).to_arrow_table()[0]
 
     def note(self, kind: str, text: str) -> None:
-        self.notes.append(f"{kind}: {text}")
+        self.summary.notes.append(f"{kind}: {text}")
 
     def drop(self, kind: str, reason: str, count: int) -> None:
         if count:
             key = reason if kind == "events" else f"{kind}: {reason}"
-            self.dropped[key] = self.dropped.get(key, 0) + count
-
-    def too_many(self, unreadable: Mapping[str, int], readable: int) -> str | None:
-        """The complaint, if so many rows are unreadable that the rest cannot be trusted."""
-        bad = sum(unreadable.values())
-        allowed = math.ceil(self.settings.max_unreadable_share * (bad + readable))
-        if bad <= allowed and (readable or not bad):
-            return None
-        reasons = ", ".join(f"{reason}: {n:,}" for reason, n in unreadable.items() if n)
-        return (
-            f"{bad:,} of {bad + readable:,} rows cannot be read ({reasons}).\n"
-            "Correct them, or raise data.max_unreadable_share to go on without them."
-        )
+            self.summary.dropped[key] = self.summary.dropped.get(key, 0) + count
 
 
 @contextmanager
-def start_reading(settings: DataSettings) -> Iterator[Reading]:
+def start_reading(settings: DataSettings, strict: bool = True) -> Iterator[Reading]:
     with TemporaryDirectory(prefix="fairsid-") as scratch:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -103,13 +90,12 @@ def start_reading(settings: DataSettings) -> Iterator[Reading]:
             "temp_directory": scratch,
         }
         with duckdb.connect(config=config) as db:
-            db.execute(f"SET enable_progress_bar = false; {_MACROS}")
-            db.execute("CREATE TABLE aliases (anonymous_id VARCHAR, user_id VARCHAR)")
+            db.execute(f"SET enable_progress_bar = false; {_PRELUDE}")
             try:
                 db.execute(f"SET TimeZone = {literal(settings.time_zone)}")
             except duckdb.Error:
                 raise InputError("data.time_zone must be a zone such as Europe/Berlin.") from None
-            reading = Reading(settings, db, Path(scratch))
+            reading = Reading(settings, db, Path(scratch), strict)
             try:
                 yield reading
             except InputError:

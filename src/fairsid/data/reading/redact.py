@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from fairsid.data.reading.fields import roles
 from fairsid.data.reading.fields.columns import find_column
-from fairsid.data.reading.fields.ids import is_placeholder, may_be_nobody
+from fairsid.data.reading.fields.ids import may_be_nobody
 from fairsid.data.reading.formats.sources import open_table
 from fairsid.data.reading.reading import literals, start_reading
 from fairsid.data.reading.settings import DataSettings
@@ -16,11 +16,13 @@ from fairsid.data.reading.tables.log import id_columns
 from fairsid.data.reading.tables.users import id_column
 from fairsid.ragged import Array
 
+_GUEST = "'guest:'"
+
 
 def copy_without(
     source: Path, kind: str, settings: DataSettings, unwanted: Callable[[pa.Array], Array], to: Path
 ) -> tuple[int, list[str], bool]:
-    """The rows left out, their anonymous ids, and whether the source stops within a line.
+    """How many rows went, their anonymous ids, and whether the source stops within a line.
 
     The copy is to be read with `settings.as_written`. None is made if nothing would change.
     """
@@ -44,13 +46,14 @@ def copy_without(
             return " OR ".join(f"{sql} IN (SELECT unnest({erased}))" for sql in ids)
 
         visits = ("session_id", "group_id") if settings.guests_as_sessions else ()
-        guests = (f"'guest:' || {cells[role]}" for role in visits if role in cells)
+        guests = (f"{_GUEST} || {cells[role]}" for role in visits if role in cells)
         theirs, aliases, changed = is_unwanted(cells["user_id"], *guests), [], 0
         if names.get("anonymous_id"):
             alias = cells["anonymous_id"]
             aliases = reading.column(
                 f"SELECT DISTINCT {alias} FROM log "
-                f"WHERE ({theirs} OR {is_unwanted(alias)}) AND NOT {is_placeholder(alias)}"
+                f"WHERE ({theirs} OR {is_unwanted(alias, f'{_GUEST} || {alias}')}) "
+                f"AND NOT {may_be_nobody(table, alias)}"
             ).to_pylist()
             # What they did before they signed in goes too. Another user's rows only lose the id.
             shared, nobody = (
@@ -67,4 +70,4 @@ def copy_without(
             to.parent.mkdir(parents=True, exist_ok=True)
             rows = reading.db.sql("FROM log ORDER BY rowid").to_arrow_table()
             pq.write_table(rows.rename_columns(columns), to)
-        return removed, aliases, bool(reading.open_ended)
+        return removed, [f"guest:{alias}" for alias in aliases], bool(reading.summary.open_ended)

@@ -16,13 +16,13 @@ class TopItem(BaseModel):
 
 
 class ReadingSummary(BaseModel):
-    events: int
-    users: int
-    items: int  # Distinct in the events.
-    has_times: bool
+    events: int = 0
+    users: int = 0
+    items: int = 0  # Distinct in the events.
+    has_times: bool = False
     has_dates: bool = True  # False if the times are small numbers, which only give an order.
-    first_time: str | None  # ISO 8601, UTC.
-    last_time: str | None
+    first_time: str | None = None  # ISO 8601, UTC.
+    last_time: str | None = None
     sample: list[SampleEvent] = []
     robots: list[str] = []  # The busiest of the users that were dropped.
     top_items: list[TopItem] = []

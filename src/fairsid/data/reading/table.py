@@ -1,5 +1,6 @@
 """A user's table, whatever its format."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -28,10 +29,20 @@ class Table:
     first_malformed: str = ""  # and what is wrong with the first.
     view: str = "$scan"  # With a layout's columns,
     origins: dict[str, list[str]] = field(default_factory=dict)  # and those that each is made of.
+    used: set[str] = field(default_factory=set)  # What a model learns from, besides the roles.
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column that was found for each."""
+        return self.reading.columns.setdefault(self.kind, {})
 
     @property
     def _rows(self) -> str:
         return self.view.replace("$scan", self.scan)
+
+    def behind(self, column: str) -> list[str]:
+        """The user's columns that this one is made of."""
+        return self.origins.get(column, [column])
 
     def raw(self, column: str) -> str:
         return f"c{self.columns.index(column)}"
@@ -71,10 +82,10 @@ class Table:
         except duckdb.Error as error:
             raise unreadable(self.reading, self.name, error) from None
 
-    def load_as_text(self, target: str) -> list[str]:
-        """Load every column that has a name, each as `raw` calls it, and return those names."""
-        names = [column for column in self.columns if column]
-        self.load(target, ", ".join(f"{self.text(name)} AS {self.raw(name)}" for name in names))
+    def load_as_text(self, target: str, names: Iterable[str] | None = None) -> list[str]:
+        """Load these or all named columns, each as `raw` calls it, and return their names."""
+        names = list(filter(None, self.columns if names is None else names))
+        self.load(target, selection({self.raw(name): self.text(name) for name in names}))
         return names
 
     def locate(self, row: int, value: str | None) -> str:
@@ -88,6 +99,10 @@ class Table:
             lines = islice(enumerate(file), earliest, None)
             number = next((n for n, line in lines if line.strip() and start in line), earliest)
         return f"{self.name}, line {number + 1}"
+
+
+def selection(fields: dict[str, str]) -> str:
+    return ", ".join(f"{sql} AS {name}" for name, sql in fields.items())
 
 
 def positional(count: int) -> list[str]:

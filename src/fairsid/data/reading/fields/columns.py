@@ -4,32 +4,20 @@ import re
 from collections.abc import Callable, Iterable
 
 from fairsid.data.names import fold
-from fairsid.data.reading.fields.roles import (
-    CATALOGUE_ID,
-    ITEM,
-    ITEM_LISTS,
-    LABEL,
-    POSITION,
-    REQUEST,
-    SCORE,
-    SESSION,
-    TIME,
-    TITLE,
-    USER,
-    Role,
-)
+from fairsid.data.reading.fields import roles
 from fairsid.data.reading.reading import quoted
 from fairsid.data.reading.settings import NO_COLUMN, DataSettings
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
 HEADER_ROWS = 30  # How far down a header is looked for.
+_KEYS = roles.USER, roles.ITEM, roles.CATALOGUE_ID, roles.TIME  # A choice among these is noted.
 _HEADER_ROLES = {
-    "events": (USER, SESSION, ITEM, TIME),
-    "impressions": (USER, SESSION, ITEM, TIME, POSITION),
-    "items": (CATALOGUE_ID, TITLE),
-    "users": (USER,),
-    "recommendations": (REQUEST, USER, ITEM),
+    "events": (roles.USER, roles.SESSION, roles.ITEM, roles.TIME),
+    "impressions": (roles.USER, roles.SESSION, roles.ITEM, roles.TIME, roles.POSITION),
+    "items": (roles.CATALOGUE_ID, roles.TITLE),
+    "users": (roles.USER,),
+    "recommendations": (roles.REQUEST, roles.USER, roles.ITEM),
 }
 
 
@@ -42,21 +30,30 @@ def matching(columns: Iterable[str], pattern: str) -> list[str]:
     return [column for column in columns if re.fullmatch(pattern, fold(column))]
 
 
-def nested_matching(columns: Iterable[str], pattern: str) -> list[str]:
-    """Those whose path ends in such a name. `line_items.id` is also an `item_id`."""
+def by_key(columns: Iterable[str], pattern: str) -> list[str]:
+    """Those whose dotted path ends in such a name."""
+    return [column for column in columns if matching([column.rpartition(".")[2]], pattern)]
 
-    def endings(column: str) -> list[str]:
-        parent, _, key = column.rpartition(".")
-        words = re.findall(r"[A-Za-z][a-z]+", parent) or [""]
-        return [key, words[-1].removesuffix("s") + key]
 
-    return [column for column in columns if matching(endings(column), pattern)]
+def by_record(columns: Iterable[str], pattern: str) -> list[str]:
+    """Those whose record and key together make such a name, as `line_items.id` makes `item_id`."""
+
+    def ending(column: str) -> str:
+        record, _, key = column.rpartition(".")
+        return "".join(re.findall("[A-Za-z][a-z]+", record)[-1:]).removesuffix("s") + key
+
+    return [column for column in columns if matching([ending(column)], pattern)]
+
+
+def nested_matching(columns: list[str], pattern: str) -> list[str]:
+    ways = matching, by_key, by_record
+    return [column for column in columns if column and any(way([column], pattern) for way in ways)]
 
 
 def header_score(names: list[str], kind: str, settings: DataSettings) -> int:
     """How much a row looks like the header: the number of roles that it names."""
     if kind == "scores":
-        patterns = [SCORE.pattern, LABEL.pattern]
+        patterns = [roles.SCORE.pattern, roles.LABEL.pattern]
     else:
         patterns = [
             f"{role.pattern}|{spelled(getattr(settings, role.setting) or '')}"
@@ -97,7 +94,12 @@ def named_column(table: Table, setting: str, name: str) -> str:
     return table.columns[0]
 
 
-def find_column(table: Table, role: Role, among: list[str] | None = None) -> str | None:
+def named_columns(table: Table, setting: str) -> list[str]:
+    names = getattr(table.reading.settings, setting)
+    return [named_column(table, setting, name) for name in names if name != NO_COLUMN]
+
+
+def find_column(table: Table, role: roles.Role, among: list[str] | None = None) -> str | None:
     """The column in this role, recorded for the summary."""
     reading = table.reading
     among = table.columns if among is None else among
@@ -110,26 +112,27 @@ def find_column(table: Table, role: Role, among: list[str] | None = None) -> str
     if name is not None and (binding or matching(table.columns, spelled(name))):
         column = named_column(table, role.setting, name)
     elif usual := _usual_column(table, role, among):
-        column, taken = usual, [usual, *table.origins.get(usual, [])]
-        others = [c for c in among if c not in taken and nested_matching([c], role.pattern)]
-        if others and role in (USER, ITEM, CATALOGUE_ID, TIME) and usual not in table.origins:
+        column, doubted = usual, role in _KEYS and usual not in table.origins
+        alike = set(nested_matching(among, role.pattern) if doubted else [])
+        alike -= {usual, *matching(among, roles.ANONYMOUS.pattern)}
+        if others := sorted(alike, key=among.index):
             choice = f'{role.name} is "{column}", not {quoted(others)}.'
             reading.note(table.kind, f"{choice} Set data.{role.setting} to change that.")
     else:
         return None
-    reading.columns.setdefault(table.kind, {})[role.name] = column
+    table.roles[role.name] = column
     return column
 
 
-def _usual_column(table: Table, role: Role, among: list[str]) -> str | None:
+def _usual_column(table: Table, role: roles.Role, among: list[str]) -> str | None:
     # Within a record, a bare word such as "type" or "date" is about that record.
-    nested = (*role.spellings[:-1], ITEM_LISTS) if role is ITEM else role.spellings[:-1]
-    return surest_column(table, among, role.spellings, role.setting) or surest_column(
-        table, among, nested, role.setting, nested_matching
-    )
+    nested = (*role.spellings[:-1], roles.ITEM_LISTS) if role is roles.ITEM else role.spellings[:-1]
+    ways = (role.spellings, matching), (nested, by_key), (nested, by_record)
+    found = (surest_column(table, among, names, role.setting, way) for names, way in ways)
+    return next(filter(None, found), None)
 
 
-def need_column(table: Table, role: Role, among: list[str] | None = None) -> str:
+def need_column(table: Table, role: roles.Role, among: list[str] | None = None) -> str:
     if column := find_column(table, role, among):
         return column
     reading, columns = table.reading, quoted(table.columns, 30)
@@ -145,4 +148,4 @@ def need_column(table: Table, role: Role, among: list[str] | None = None) -> str
         f"{table.name} has no {role.name} column. Its columns are {columns}.\n"
         f"Set data.{role.setting} to the right one, or add a header line if there is none."
     )
-    return table.columns[0]
+    return table.roles.setdefault(role.name, table.columns[0])

@@ -39,13 +39,13 @@ def may_be_nobody(table: Table, column: str) -> str:
     return f"({column} ISNULL OR lower({column}) IN {literals(map(str.lower, names))})"
 
 
-def guest_ids(table: Table) -> list[str]:
-    """The user ids of this log that mean no user, in lower case."""
-    reading, perhaps = table.reading, f"lower(user_id) IN {literals(_PERHAPS_GUESTS)}"
-    sizes = f"SELECT user_id, count(*) AS n FROM {table.kind} WHERE NOT {is_placeholder('user_id')}"
+def guest_ids(table: Table, role: str) -> list[str]:
+    """The ids in this column of the log that mean no user, in lower case."""
+    reading, perhaps = table.reading, f"lower({role}) IN {literals(_PERHAPS_GUESTS)}"
+    sizes = f"SELECT {role}, count(*) AS n FROM {table.kind} WHERE NOT {is_placeholder(role)}"
     if not (found := reading.rows(f"{sizes} AND {perhaps} GROUP BY 1 HAVING n >= {_GIANT_ROWS}")):
         return GUESTS
-    others = f"{sizes} AND NOT {perhaps} AND lower(user_id) NOT IN {literals(GUESTS)} GROUP BY 1"
+    others = f"{sizes} AND NOT {perhaps} AND lower({role}) NOT IN {literals(GUESTS)} GROUP BY 1"
     busy = reading.value(f"SELECT quantile_disc(n, {_BUSY_QUANTILE}) FROM ({others})")
     giants = sorted(
         name
@@ -60,12 +60,12 @@ def guest_ids(table: Table) -> list[str]:
     return [*GUESTS, *map(str.lower, giants)]
 
 
-def drop_non_data(table: Table, raw: str, id_columns: dict[str, str]) -> None:
+def drop_non_data(table: Table, id_columns: dict[str, str]) -> None:
     """Delete a row of totals at the end, and the headers of files that were joined.
 
-    id_columns: the user's name for each id column of the table `raw`.
+    id_columns: the user's name for each id column of the loaded table.
     """
-    reading = table.reading
+    reading, raw = table.reading, table.kind
     ids = ", ".join(id_columns)
     last = reading.value(f"SELECT max(rowid) FROM {raw} WHERE coalesce({ids}) IS NOT NULL")
     totals = " OR ".join(f"regexp_full_match({column}, ?)" for column in id_columns)
@@ -78,9 +78,9 @@ def drop_non_data(table: Table, raw: str, id_columns: dict[str, str]) -> None:
     reading.drop(table.kind, "repeated header", count)
 
 
-def exact_id(table: Table, raw: str, column: str, name: str) -> str:
+def exact_id(table: Table, column: str, name: str) -> str:
     """SQL for the ids, less the ".0" that a data frame gives whole numbers with gaps."""
-    if (ids := without_point_zero(table.reading, raw, column)) != column:
+    if (ids := without_point_zero(table.reading, table.kind, column)) != column:
         table.reading.note(table.kind, f'Every id in "{name}" ends in ".0", which was removed.')
     return ids
 

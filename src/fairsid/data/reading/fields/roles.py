@@ -55,7 +55,9 @@ ITEM = _role(
 ITEM_LISTS = f"({_ITEM}{_ID}?|asin)s"
 # In a catalogue, a bare "product" or "content" beside an "id" is text.
 ITEM_CODES = (*ITEM.spellings[:-1], "id")
-CATALOGUE_ID = Role((*ITEM_CODES, ITEM.spellings[-1]), "item_id", "catalogue_id_column")
+CATALOGUE_ID = Role(
+    (*ITEM_CODES, "variant(id|sku)", ITEM.spellings[-1]), "item_id", "catalogue_id_column"
+)
 TIME = _role(
     "timestamp",
     "time",

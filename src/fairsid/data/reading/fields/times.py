@@ -41,7 +41,7 @@ def time_text(table: Table) -> str | None:
     parts = [*takewhile(bool, (matching(table.columns, f"{DEED}?{p}") for p in _PARTS))]
     if len(parts) >= 3 and settings.time_column is None and column is None:
         names = [found[0] for found in parts]
-        table.reading.columns[table.kind] |= dict(zip(_PARTS, names, strict=False))
+        table.roles.update(zip(_PARTS, names, strict=False))
         cells = [f"regexp_replace({table.text(name)}, '[.,]0$', '')" for name in names]
         year, month, day, *clock = [*cells, "'0'", "'0'", "'0'"][:6]
         return f"{year} || '-' || {month} || '-' || {day} || ' ' || " + " || ':' || ".join(clock)
@@ -50,17 +50,18 @@ def time_text(table: Table) -> str | None:
             _ask_about_likely_times(table)
         return None
     if len(clocks) == 1 and column not in clocks and ":" not in _first_value(table, column):
-        table.reading.columns[table.kind]["clock"] = clocks[0]
+        table.roles["clock"] = clocks[0]
         return f"{table.text(column)} || coalesce(' ' || {table.text(clocks[0])}, '')"
     return f"{table.raw(column)}::VARCHAR"  # Casts pass over spaces, and trimming is slow.
 
 
 def sequence_text(table: Table) -> str | None:
     """SQL for the number that gives the order of a log with no times."""
-    for column in matching(table.columns, _SEQUENCE)[:1]:
-        numbers = table.peek(table.raw(column), 1000)
-        if numbers and all(re.fullmatch(r"#?\d{1,15}(\.0)?", number) for number in numbers):
-            table.reading.columns[table.kind]["sequence"] = column
+    item = table.text(table.roles["item_id"])
+    for column in [] if table.reading.settings.time_column else matching(table.columns, _SEQUENCE):
+        cells = table.peek(f"if({item} ISNULL, NULL, coalesce({table.text(column)}, '-'))", 1000)
+        if sum(bool(re.fullmatch(r"#?\d+(\.0)?", cell)) for cell in cells) > 0.8 * len(cells):
+            table.roles["sequence"] = column
             return f"ltrim({table.text(column)}, '#')"
     return None
 
@@ -102,7 +103,7 @@ def _unit_formula(table: Table, sample: str) -> str | None:
         reading.note(table.kind, "The times are read as a spreadsheet's day numbers.")
         return _FROM_UNIT["excel"]
     reading.note(table.kind, "The times are too small for dates, and are read as seconds.")
-    reading.has_dates = False
+    reading.summary.has_dates = False
     return _FROM_UNIT["s"]
 
 
@@ -117,7 +118,7 @@ def iso(milliseconds: int) -> str:
 
 def _ask_about_likely_times(table: Table) -> None:
     """Falling back to file order beside a column of times would be a silent misread."""
-    taken = table.reading.columns.get(table.kind, {}).values()
+    taken = table.roles.values()
     unknown = [c for c in table.columns[:50] if c not in taken and not matching([c], ".*(id|no)")]
     if likely := [c for c in unknown if _LOOKS_LIKE_A_TIME.fullmatch(_first_value(table, c))]:
         table.reading.questions.append(

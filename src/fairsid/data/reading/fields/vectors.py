@@ -23,7 +23,7 @@ def find_vectors(table: Table) -> tuple[list[str], str]:
     if len(columns) < 2 or table.reading.settings.vector_column is not None:
         return [], "NULL::FLOAT[]"
     columns.sort(key=lambda name: int(re.sub(r"\D", "", fold(name))))
-    table.reading.columns.setdefault(table.kind, {})["vector"] = f"{columns[0]} to {columns[-1]}"
+    table.roles["vector"] = f"{columns[0]} to {columns[-1]}"
     cells = ", ".join(map(table.text, columns))
     return (
         columns,
@@ -31,17 +31,17 @@ def find_vectors(table: Table) -> tuple[list[str], str]:
     )
 
 
-def vector_size(table: Table, rows: str) -> int | None:
-    """The length of the vectors in `rows`, which all must share. None if there are none."""
+def vector_size(table: Table) -> int | None:
+    """The length of the loaded vectors, which all must share. None if there are none."""
     reading = table.reading
     size = reading.value(
-        f"SELECT len(vector) FROM {rows} WHERE vector IS NOT NULL "
+        "SELECT len(vector) FROM items WHERE vector IS NOT NULL "
         "GROUP BY 1 ORDER BY count(*) DESC, 1 DESC"
     )
     finite = "len(list_filter(vector, lambda x: isfinite(x)))"
     for row, item, length in reading.rows(
-        f"SELECT row, item_id, len(vector) FROM {rows} "
-        f"WHERE len(vector) <> {size or 0} OR {finite} < len(vector) ORDER BY row LIMIT 1"
+        "SELECT rowid, item_id, len(vector) FROM items "
+        f"WHERE len(vector) <> {size or 0} OR {finite} < len(vector) ORDER BY 1 LIMIT 1"
     ):
         fault = "holds something that is not a finite number"
         if length != size:

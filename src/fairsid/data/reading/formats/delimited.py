@@ -1,11 +1,11 @@
 """CSV, TSV and their kin. DuckDB splits the lines; this finds the one that is the header."""
 
+import csv
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-
-import duckdb
 
 from fairsid.data.reading.fields.columns import HEADER_ROWS, header_score
 from fairsid.data.reading.formats.layouts import MOVIELENS_GENRES
@@ -33,7 +33,7 @@ _MOVIELENS = {
     ],
 }
 _MAX_HEADER_LENGTH = 100_000
-_WORD = re.compile(r"[^\W\d]{2}")
+_JUDGED = 2_000  # The start of a line is enough to tell whether it is the header.
 
 
 @dataclass
@@ -123,7 +123,8 @@ def _header(
     """The separator, the column names, and the number of lines above the data."""
     first = next(iter(head.values()))
     if setting := reading.settings.given(kind, "columns"):
-        columns, (separator, cells) = getattr(reading.settings, setting), _split(reading, first)
+        columns = getattr(reading.settings, setting)
+        separator, cells = max(_splits(first), key=lambda s: (len(s[1]) == len(columns), len(s[1])))
         if reading.strict and len(cells) != len(columns):
             raise InputError(
                 f"data.{setting} has {len(columns)} names, but the first line of {name} has "
@@ -136,28 +137,21 @@ def _header(
         if ("title" in columns) == (kind == "items") and (fit := re.fullmatch(line, first)):
             reading.note(kind, f"No header, so read in the MovieLens layout: {quoted(columns, 4)}.")
             return fit[1], list(columns), 0
-    # The start of a line is enough to judge it, and a row of vectors is slow to split.
     scores = {
-        number: header_score(_split(reading, line[:2000])[1], kind, reading.settings)
+        (number, mark): (header_score(cells, kind, reading.settings), -number, len(cells))
         for number, line in head.items()
-        if _WORD.search(line)
+        for mark, cells in _splits(line[:_JUDGED])
     }
-    best = max(head, key=lambda number: scores.get(number, 0))
-    separator, names = _split(reading, head[best][:_MAX_HEADER_LENGTH])
-    return separator, distinct_names(names), best + 1
+    number, separator = max(scores, key=scores.__getitem__)
+    return separator, distinct_names(dict(_splits(head[number]))[separator]), number + 1
 
 
-def _split(reading: Reading, line: str) -> tuple[str, list[str]]:
-    path = reading.scratch / "line"
-    path.write_text(line, encoding="utf-8")
-    options = f"{_STANDARD_QUOTES}, header = false, all_varchar = true, comment = ''"
-    if "::" in line:
-        options += ", delim = '::'"
-    try:
-        separator = reading.value(f"SELECT Delimiter FROM sniff_csv(?, {options})", str(path))
-        [names] = reading.rows(f"FROM read_csv(?, {options})", str(path))
-    except (duckdb.Error, ValueError):
-        return ",", [line.strip()]
-    if len(names) == 1 and all(map(str.isidentifier, words := line.split())) and "_" in line:
-        return " " if words[1:] else ",", words  # The sniffer never tries spaces.
-    return separator, [(name or "").strip() for name in names]
+def _splits(line: str) -> Iterator[tuple[str, list[str]]]:
+    """The line's fields by each separator that it may have."""
+    line = line[:_MAX_HEADER_LENGTH].strip("\n")
+    for mark in ",;\t|":
+        [cells] = csv.reader([line], delimiter=mark, skipinitialspace=True)
+        yield mark, [cell.strip() for cell in cells]
+    yield "::", [cell.strip() for cell in line.split("::")]
+    if "_" in line[:_JUDGED] and all(map(str.isidentifier, line[:_JUDGED].split())):
+        yield " ", line.split()

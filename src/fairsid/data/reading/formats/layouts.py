@@ -65,8 +65,9 @@ LAYOUTS = [
     Layout(
         "WooCommerce orders",
         "events",
-        "order(number|id) customeruserid itemname",
+        "order(number|id) customeruserid sku",
         {
+            "SKU": "coalesce({sku}, {itemname})",
             "user_id": r"nullif(regexp_replace({customeruserid}, '^0([.,]0)?$', ''), '')",
             "quantity": "coalesce({quantityrefund}, {quantity})",
             "price": "{itemcost}",
@@ -77,6 +78,7 @@ LAYOUTS = [
         "items",
         "id sku name published instock regularprice",
         {
+            "SKU": "coalesce({sku}, {name})",
             "item_group_id": "coalesce({parent}, {sku}, 'id:' || {id})",
             "price": "{regularprice}",
             "available": "if(number({published}) <= 0 OR {visibilityincatalog} = 'hidden', false, "
@@ -144,7 +146,7 @@ def apply_layout(table: Table) -> None:
     )
     if (layout := next(fitting, None)) is None:
         return
-    reading.layouts[table.kind] = layout.name
+    reading.summary.layouts[table.kind] = layout.name
 
     def cell(place: re.Match[str]) -> str:
         return f"coalesce({', '.join(map(table.text, [*matching(own, place[1]), None]))})"

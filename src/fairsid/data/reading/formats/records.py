@@ -7,6 +7,7 @@ from typing import Any
 
 import duckdb
 
+from fairsid.data.reading.fields.cells import MAX_NESTING
 from fairsid.data.reading.formats.files import first_bytes
 from fairsid.data.reading.formats.nested import MAX_DEPTH, MAX_FIELDS, flat_table
 from fairsid.data.reading.formats.text import refuse_long_lines
@@ -58,7 +59,11 @@ def open_json(reading: Reading, kind: str, name: str, path: Path) -> Table:
             "WHERE starts_with(json, '{')"
         )
         fields = _fields([json.loads(shape) for (shape,) in shapes], MAX_DEPTH, kind in LOGS)
-    except (duckdb.Error, RecursionError) as error:
+    except RecursionError:
+        raise InputError(
+            f"{name} is nested deeper than the limit of {MAX_NESTING} levels."
+        ) from None
+    except duckdb.Error as error:
         raise unreadable(reading, name, error) from None
     if not fields:
         raise InputError(

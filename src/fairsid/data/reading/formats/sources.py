@@ -81,7 +81,7 @@ def _open_file(reading: Reading, kind: str, name: str, path: Path) -> Table:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 1))
         if file.read() != b"\n":
-            reading.open_ended.add(kind)
+            reading.summary.open_ended = sorted({kind, *reading.summary.open_ended})
     opener = open_json if looks_like_json(path, name) else open_delimited
     return opener(reading, kind, name, path)
 

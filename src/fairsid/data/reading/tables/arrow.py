@@ -13,8 +13,8 @@ from fairsid.data.reading.fields.columns import matching
 from fairsid.data.reading.fields.ids import is_placeholder
 from fairsid.data.reading.reading import Reading
 from fairsid.data.reading.settings import DataSettings
-from fairsid.data.reading.tables.catalogue import Catalogue, descriptive_columns, served_name
-from fairsid.data.reading.tables.impressions import Impressions
+from fairsid.data.reading.tables.attributes import descriptive_columns, served_name
+from fairsid.data.reading.tables.catalogue import Catalogue
 
 # In other columns, a comma is part of the value.
 _LISTS = ".*(genres?|tags?|categories|keywords|labels|topics|collections|colou?rs|sizes)"
@@ -28,13 +28,13 @@ def events_table(reading: Reading) -> pa.Table:
         columns.append(
             f"CASE WHEN {amount} BETWEEN 1e-9 AND 1e9 THEN {amount}::FLOAT END AS quantity"
         )
-    if reading.event_types:
+    if reading.summary.event_types:
         columns.append("type")
     table = _in_time_order(reading, "events", columns)
-    if not reading.event_types:
+    if not reading.summary.event_types:
         return table
     # A log has few types, so each is named once. The rarest of very many get no name.
-    written, known = pc.unique(table["type"]), set(map(type_name, reading.event_types))
+    written, known = pc.unique(table["type"]), set(map(type_name, reading.summary.event_types))
     names = [type_name(spelling or "") for spelling in written.to_pylist()]
     named = pa.array([name if name in known else None for name in names], pa.string())
     return table.set_column(
@@ -42,8 +42,8 @@ def events_table(reading: Reading) -> pa.Table:
     )
 
 
-def impressions_table(reading: Reading, impressions: Impressions) -> pa.Table:
-    outcomes, contexts = impressions.outcomes, impressions.contexts
+def impressions_table(reading: Reading) -> pa.Table:
+    outcomes, contexts = reading.summary.outcomes, reading.summary.contexts
     columns = ["group_id", "user_id", "item_id", "position::INTEGER", "time"]
     columns += [f"outcome{n}" for n in range(len(outcomes))]
     columns += [f"context{n}" for n in range(len(contexts))]
@@ -52,13 +52,11 @@ def impressions_table(reading: Reading, impressions: Impressions) -> pa.Table:
     return table.rename_columns(names)
 
 
-def items_table(reading: Reading, catalogue: Catalogue, has_impressions: bool) -> pa.Table:
-    logged = "SELECT item_id FROM events_items"
-    if has_impressions:
-        logged += " UNION SELECT item_id FROM impressions_items"
+def items_table(reading: Reading, catalogue: Catalogue) -> pa.Table:
+    logged = " UNION ".join(f"SELECT item_id FROM {log}_items" for log in reading.logs)
     query = f"FROM items FULL JOIN ({logged}) USING (item_id)"
     # It is for filters only: that an item has a price here tells that it will have events.
-    if not catalogue.price and "price" in reading.columns.get("events", {}):
+    if not reading.summary.price and "price" in reading.columns.get("events", {}):
         catalogue = replace(catalogue, columns=[*catalogue.columns, "price"])
         query += f""" LEFT JOIN (
             SELECT item_id, arg_max(price, (time, price)) AS a{len(catalogue.columns) - 1}
@@ -125,10 +123,9 @@ def _cleaned(column: pa.ChunkedArray) -> list[str | None]:
 
 def _text(item: str, title: str | None, *others: str | None) -> str:
     parts = [title or "", *map(prose, others)]
-    if " " in item or (item == title and item.isalpha()):  # With no code, it goes by its name.
-        return ". ".join(dict.fromkeys(filter(None, parts)))
     # Codes such as B004756YJA say nothing. A short number, as in "Apollo 13", may be chance.
-    if len(item) >= 5 and any(map(str.isdigit, item)) and any(item in part for part in parts):
+    is_name = " " in item or item.isalpha()
+    if not is_name and len(item) >= 5 and re.search(r"\d", item) and any(item in p for p in parts):
         code = re.compile(rf"(?<!\w){re.escape(item)}(?!\w)")
         parts = [" ".join(code.sub("", part).split()) for part in parts]
-    return ". ".join(dict.fromkeys(part for part in parts if part and part != item))
+    return ". ".join(dict.fromkeys(part for part in parts if part and (is_name or part != item)))

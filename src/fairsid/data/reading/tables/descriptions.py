@@ -2,6 +2,7 @@
 
 from fairsid.data.reading.fields import roles
 from fairsid.data.reading.fields.columns import matching, named_column
+from fairsid.data.reading.fields.ids import is_placeholder
 from fairsid.data.reading.reading import quoted
 from fairsid.data.reading.settings import NO_COLUMN
 from fairsid.data.reading.table import Table, distinct_names
@@ -23,7 +24,7 @@ def _about_item(table: Table, item: str, pattern: str, in_record: str = "") -> d
 def price_column(table: Table, item: str) -> str | None:
     found = sorted(_about_item(table, item, roles.PRICE).items(), key=lambda pair: len(pair[1]))
     if found:
-        table.reading.columns["events"]["price"] = found[0][0]
+        table.roles["price"] = found[0][0]
     return found[0][0] if found else None
 
 
@@ -38,7 +39,8 @@ def item_columns(table: Table, item: str) -> dict[str, str]:
     usual = _ITEM_COLUMNS + ("" if is_review else "|title")
     found = _about_item(table, item, usual, "name|itembrand")
     chosen = (named_column(table, s, name) for s, name in named if name not in (None, NO_COLUMN))
-    return found | {column: column for column in chosen}
+    found |= {column: column for column in chosen}
+    return {name: short for name, short in found.items() if name != item}
 
 
 def usual_descriptions(table: Table, item: str, described: dict[str, str]) -> Table:
@@ -51,11 +53,16 @@ def usual_descriptions(table: Table, item: str, described: dict[str, str]) -> Ta
     for n in range(len(described)):
         usual = f"""SELECT item_id, first(value ORDER BY uses DESC, value) AS c{n + 1} FROM (
             SELECT item_id, about{n} AS value, count(*) AS uses
-            FROM events WHERE about{n} IS NOT NULL GROUP BY ALL)
+            FROM events WHERE NOT {is_placeholder(f"about{n}")} GROUP BY ALL)
             GROUP BY item_id"""
         query = f"FROM ({query}) LEFT JOIN ({usual}) USING (item_id)"
     reading.rows(f"CREATE TABLE described AS SELECT * RENAME (item_id AS c0) FROM ({query})")
     reading.note("items", f"With no catalogue, items are described by {quoted(described)}.")
-    origins = {short: table.origins.get(name, [name]) for name, short in described.items()}
-    names = distinct_names([item, *described.values()])
-    return Table(reading, "items", table.name, names, "described", origins=origins)
+    table.used |= set(described)
+    sources = {item: item} | described
+    origins = {short: table.behind(name) for name, short in sources.items()}
+    names = distinct_names(list(sources.values()))
+    reading.tables["items"] = Table(
+        reading, "items", table.name, names, "described", origins=origins
+    )
+    return reading.tables["items"]

@@ -1,7 +1,6 @@
 """Lines of an order that are no goods: postage, fees and adjustments."""
 
 from fairsid.data.reading.reading import Reading, literal, literals, quoted
-from fairsid.data.reading.tables.catalogue import Catalogue
 
 # Of an id or a title, without its spaces and punctuation.
 _CHARGED = (
@@ -24,9 +23,9 @@ _PERHAPS = (
 _ORDINARY_ID, _MIN_ORDINARY_SHARE = r"\d\d", 0.8
 
 
-def drop_fees(reading: Reading, catalogue: Catalogue, logs: list[str]) -> None:
-    """From the catalogue and from these logs, whose counts are then taken again."""
-    ordinary, title = f"regexp_matches(item_id, '{_ORDINARY_ID}')", catalogue.sql(catalogue.title)
+def drop_fees(reading: Reading, title: str) -> None:
+    """From the catalogue, whose titles are this SQL, and from the logs and their counts."""
+    ordinary = f"regexp_matches(item_id, '{_ORDINARY_ID}')"
     items = "events_items LEFT JOIN items USING (item_id)"
 
     def named(pattern: str) -> str:
@@ -47,7 +46,7 @@ def drop_fees(reading: Reading, catalogue: Catalogue, logs: list[str]) -> None:
         return
     theirs = f"WHERE item_id IN {literals(fees)}"
     reading.rows(f"DELETE FROM items {theirs}")
-    for log in logs:
+    for log in reading.logs:
         reading.drop(log, "fee or postage", reading.value(f"DELETE FROM {log} {theirs}"))
         reading.rows(f"DELETE FROM {log}_items {theirs}")
         reading.rows(f"DELETE FROM {log}_users WHERE user_id NOT IN (SELECT user_id FROM {log})")

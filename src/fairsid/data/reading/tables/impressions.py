@@ -1,19 +1,11 @@
 """The impression log: what was shown, where, and what came of it."""
 
-from dataclasses import dataclass
-
 from fairsid.data.names import snake_case
 from fairsid.data.reading.fields import roles
-from fairsid.data.reading.fields.columns import (
-    find_column,
-    matching,
-    named_column,
-    need_column,
-)
+from fairsid.data.reading.fields.columns import find_column, matching, named_columns, need_column
 from fairsid.data.reading.reading import quoted
-from fairsid.data.reading.settings import NO_COLUMN
 from fairsid.data.reading.table import Table
-from fairsid.data.reading.tables.log import Layout, id_columns, load_log
+from fairsid.data.reading.tables.log import LogPlan, id_columns, load_log
 from fairsid.data.reading.tables.repeats import drop_duplicates, tally
 from fairsid.data.reading.tables.rules import Rule
 from fairsid.errors import InputError
@@ -21,16 +13,8 @@ from fairsid.errors import InputError
 _FIXED_COLUMNS = ("request_id", "user_id", "item_id", "position", "time")
 
 
-@dataclass(frozen=True)
-class Impressions:
-    """The table `impressions` holds these as outcome0, outcome1, ... and context0, ..."""
-
-    outcomes: list[str]
-    contexts: list[str]
-    has_times: bool
-
-
-def read_impressions(table: Table) -> Impressions:
+def read_impressions(table: Table) -> None:
+    """Make the table `impressions`, with outcome0, outcome1, ... and context0, ..."""
     reading = table.reading
     request = find_column(table, roles.REQUEST)
     position = need_column(table, roles.POSITION)
@@ -40,7 +24,7 @@ def read_impressions(table: Table) -> Impressions:
     if click is None:
         click = next(iter(outcomes.values())) if len(outcomes) == 1 else None
         click = click or need_column(table, roles.CLICK)
-        reading.columns[table.kind]["click"] = click
+        table.roles["click"] = click
     outcomes = {"click": click} | {k: column for k, column in outcomes.items() if column != click}
     if clash := {*outcomes} & {*contexts} | {*_FIXED_COLUMNS} & {*outcomes, *contexts}:
         raise InputError(
@@ -48,21 +32,28 @@ def read_impressions(table: Table) -> Impressions:
             "Correct data.outcome_columns or data.context_columns."
         )
 
-    layout = _layout(table, request, position, outcomes, contexts)
-    has_times = load_log(table, id_columns(table, request), layout)
-    if request is None and not has_times:
+    plan = _plan(table, request, position, outcomes, contexts)
+    events_had_times = reading.summary.has_times
+    load_log(table, id_columns(table, request), plan)
+    if request is None and not reading.summary.has_times:
         need_column(table, roles.REQUEST)
-
+    if "events" in reading.tables and not (events_had_times and reading.summary.has_times):
+        raise InputError(
+            "The events and the impressions both need times, to tell what a user had done "
+            "before each list.\nSet data.time_column, or give only one of the two."
+        )
     _complete(table, len(contexts))
     # A list that is logged when shown, and again when clicked, was clicked.
     best = "".join(f"outcome{n} DESC, " for n in range(len(outcomes)))
     drop_duplicates(reading, table.kind, "group_id, user_id, item_id, position", f"{best} rowid")
     tally(table, table.kind)
-    reading.columns[table.kind] |= outcomes | contexts
-    return Impressions(list(outcomes), list(contexts), has_times)
+    table.roles.update(outcomes | contexts)
+    reading.summary.outcomes, reading.summary.contexts = list(outcomes), list(contexts)
+    if "events" not in reading.tables:
+        _clicks_as_events(table)
 
 
-def clicks_as_events(table: Table) -> None:
+def _clicks_as_events(table: Table) -> None:
     reading = table.reading
     clicks = reading.value(
         "CREATE TABLE events AS SELECT user_id, item_id, time FROM impressions "
@@ -76,13 +67,13 @@ def clicks_as_events(table: Table) -> None:
     tally(table, "events")
 
 
-def _layout(
+def _plan(
     table: Table,
     request: str | None,
     position: str,
     outcomes: dict[str, str],
     contexts: dict[str, str],
-) -> Layout:
+) -> LogPlan:
     fields = {"group_id": table.text(request), "place": table.text(position)}
     fields["position"] = f"number({fields['place']})"
     whole = "position BETWEEN 0 AND 1e6 AND position % 1 = 0"
@@ -93,16 +84,14 @@ def _layout(
         rules.append(Rule(f"{name} not 0 or 1", f"outcome{n} IS NULL", f"answer{n}"))
     for n, column in enumerate(contexts.values()):
         fields[f"context{n}"] = f"coalesce(nfc_normalize({table.text(column)}), '')"
-    return Layout(request, fields, rules)
+    return LogPlan(request, fields, rules)
 
 
 def _chosen(table: Table, setting: str, usual: str) -> dict[str, str]:
     """Columns by the names that they go by from here on, in an order that no file changes."""
     named = getattr(table.reading.settings, setting)
-    found = [named_column(table, setting, name) for name in named if name != NO_COLUMN]
-    return dict(
-        sorted((snake_case(c), c) for c in (found if named else matching(table.columns, usual)))
-    )
+    found = named_columns(table, setting) if named else matching(table.columns, usual)
+    return dict(sorted((snake_case(column), column) for column in found))
 
 
 def _complete(table: Table, contexts: int) -> None:

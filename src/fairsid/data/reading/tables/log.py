@@ -1,25 +1,27 @@
 """What the event log and the impression log share: ids, times, and the rows that do not count."""
 
+import re
 import time
 from dataclasses import dataclass, field
 
-from fairsid.data.reading.fields.columns import find_column, need_column
+from fairsid.data.reading.fields.columns import find_column, matching, need_column
 from fairsid.data.reading.fields.dates import other_times
 from fairsid.data.reading.fields.ids import drop_non_data, exact_id, guest_ids, is_placeholder
 from fairsid.data.reading.fields.roles import ANONYMOUS, ITEM, SESSION, USER
 from fairsid.data.reading.fields.times import sequence_text, time_selections, time_text
 from fairsid.data.reading.reading import literals, quoted
-from fairsid.data.reading.table import Table
+from fairsid.data.reading.table import Table, selection
 from fairsid.data.reading.tables.rules import Rule, apply_rules
 from fairsid.errors import InputError
 
 ZONE_SLACK = 86_400_000  # A local time that is read as UTC can lie some hours ahead.
+_LISTED = re.compile(r"s(_\d+)?\.|s$")  # A list of items may well be empty.
 _ITEMLESS = """item_id ISNULL AND coalesce(type, '') NOT IN (
     SELECT DISTINCT coalesce(type, '') FROM events WHERE item_id NOTNULL)"""
 
 
 @dataclass
-class Layout:
+class LogPlan:
     """What is particular to one kind of log."""
 
     group: str | None  # The column whose rows share a time: the order, or the request.
@@ -31,35 +33,41 @@ class Layout:
     wanted: list[str] = field(default_factory=list)  # The events that take a bar back.
 
 
-def load_log(table: Table, names: dict[str, str | None], layout: Layout) -> bool:
-    """Make a table named after the kind, and say whether its times are real.
+def load_log(table: Table, names: dict[str, str | None], plan: LogPlan) -> None:
+    """Make a table named after the kind. names: from `id_columns`.
 
-    names: from `id_columns`.
-    Its columns are user_id, item_id, time, any group_id, and the layout's fields. Its rowid
+    Its columns are user_id, item_id, time, any group_id, and the plan's fields. Its rowid
     follows the order of the file. A clean log is written once and never copied.
     """
     reading, log = table.reading, table.kind
     written = time_text(table)
     sequence = None if written or log != "events" else sequence_text(table)
-    fields = layout.fields | {role: table.text(name) for role, name in names.items() if name}
+    ids = {role: name for role, name in names.items() if name}
+    fields = plan.fields | {"user_id": table.text(None)}
+    fields |= {role: table.text(name) for role, name in ids.items()}
     fields["written"] = written or sequence or table.text(None)
-    steps = time_selections(table, written) if written else ["*, number(written)::BIGINT AS time"]
-    table.load(log, ", ".join(f"{sql} AS {name}" for name, sql in fields.items()), *steps)
-    drop_non_data(table, log, {k: name for k in ("user_id", "item_id") if (name := names[k])})
+    steps = (
+        time_selections(table, written) if written else ["*, try_cast(written AS BIGINT) AS time"]
+    )
+    table.load(log, selection(fields), *steps)
+    drop_non_data(table, {role: ids[role] for role in ("user_id", "item_id") if role in ids})
     reading.rows(
         f"DELETE FROM {log} WHERE coalesce(user_id, item_id, written) ISNULL AND time ISNULL"
     )
 
     times = other_times(table) if written else "time" if sequence else "rowid"
-    _rewrite(table, _exact_ids(table, names) | {"time": times})
+    _rewrite(table, _exact_ids(table, ids) | {"time": times})
     _name_guests(table, names)
-    ignored = reading.settings.ignore_items
+    ignored, item = reading.settings.ignore_items, table.behind(ids["item_id"])[0]
+    logged = f"SELECT count(*) FROM {log} WHERE item_id = ?"
+    if absent := [name for name in ignored if not reading.value(logged, name)]:
+        reading.note(log, f"No row has the item {quoted(absent)}, which data.ignore_items names.")
     rules = [
         Rule("type that has no items", _ITEMLESS if "type" in fields else "false"),
         Rule("no user", "user_id IS NULL"),
         Rule("ignored item", f"item_id IN {literals(ignored)}" if ignored else "false"),
-        *layout.rules,
-        Rule("no item", "item_id IS NULL", "item_id"),
+        *plan.rules,
+        Rule("no item", "item_id IS NULL", None if _LISTED.search(item) else "item_id"),
         Rule("no time", "time IS NULL AND written IS NULL", "written"),
         Rule("unreadable time", "time IS NULL", "written"),
         Rule(
@@ -69,39 +77,38 @@ def load_log(table: Table, names: dict[str, str | None], layout: Layout) -> bool
         ),
     ]
     if log == "events":
-        _keep_rejections(table, layout)
+        _keep_rejections(table, plan)
     apply_rules(table, rules)
-    if layout.wanted and reading.value("SELECT bool_or(barred) FROM rejections"):
+    if plan.wanted and reading.value("SELECT bool_or(barred) FROM rejections"):
         reading.rows(
             "DELETE FROM rejections AS its WHERE barred AND EXISTS (FROM events "
             "WHERE user_id = its.user_id AND item_id = its.item_id AND time > its.time "
-            f"AND ({' OR '.join(layout.wanted)}))"
+            f"AND ({' OR '.join(plan.wanted)}))"
         )
-    if layout.group:
+    if plan.group:
         _share_times(table)
     if written is None:
         _rewrite(table, {"time": "dense_rank() OVER (ORDER BY time) - 1"})
-    return written is not None
+    reading.summary.has_times = written is not None
 
 
-def _keep_rejections(table: Table, layout: Layout) -> None:
-    barred = " OR ".join(["false", *(f"({condition})" for condition in layout.barred)])
-    either = " OR ".join([barred, *(f"({condition})" for condition in layout.seen)])
+def _keep_rejections(table: Table, plan: LogPlan) -> None:
+    barred = " OR ".join(["false", *(f"({condition})" for condition in plan.barred)])
+    either = " OR ".join([barred, *(f"({condition})" for condition in plan.seen)])
     table.reading.rows(
         f"CREATE TABLE rejections AS SELECT user_id, item_id, time, ({barred}) IS TRUE AS barred "
         f"FROM events WHERE ({either}) AND user_id NOTNULL AND item_id NOTNULL"
     )
 
 
-def _exact_ids(table: Table, names: dict[str, str | None]) -> dict[str, str]:
+def _exact_ids(table: Table, names: dict[str, str]) -> dict[str, str]:
     reading, settings = table.reading, table.reading.settings
-    for role, name in names.items():
-        if name:
-            empty = is_placeholder(role)
-            if role == "user_id" and not settings.guest_ids:
-                empty += f" OR lower(user_id) IN {literals(guest_ids(table))}"
-            reading.rows(f"UPDATE {table.kind} SET {role} = NULL WHERE {empty}")
-    ids = {role: exact_id(table, table.kind, role, name) for role, name in names.items() if name}
+    for role in names:
+        empty = is_placeholder(role)
+        if role == "anonymous_id" or (role == "user_id" and not settings.guest_ids):
+            empty += f" OR lower({role}) IN {literals(guest_ids(table, role))}"
+        reading.rows(f"UPDATE {table.kind} SET {role} = NULL WHERE {empty}")
+    ids = {"user_id": "user_id"} | {role: exact_id(table, role, c) for role, c in names.items()}
     if guests := settings.guest_ids:
         ids["user_id"] = f"if({ids['user_id']} IN {literals(guests)}, NULL, {ids['user_id']})"
     return ids
@@ -111,14 +118,18 @@ def _name_guests(table: Table, names: dict[str, str | None]) -> None:
     """A row with no user gets the one that its anonymous id proves to be, or else that id."""
     reading, log, stand_ins = table.reading, table.kind, []
     if names["anonymous_id"]:
+        new = f"FROM {log} ANTI JOIN aliases USING (anonymous_id) WHERE anonymous_id NOTNULL"
         # An id that several users have had, as on a shared computer, proves nothing.
-        joined = reading.value(
-            f"""INSERT INTO aliases SELECT anonymous_id, min(user_id) FROM {log}
-            WHERE user_id NOTNULL AND anonymous_id NOT IN (SELECT anonymous_id FROM aliases)
-            AND anonymous_id NOTNULL GROUP BY 1 HAVING min(user_id) = max(user_id)"""
-        )
-        if joined:
+        if joined := reading.value(
+            f"INSERT INTO aliases SELECT anonymous_id, min(user_id) {new} "
+            "GROUP BY 1 HAVING min(user_id) = max(user_id)"
+        ):
             reading.note(log, f"Anonymous ids that were joined to a user: {joined:,}.")
+        # Visitor 17 is not user 17.
+        reading.rows(
+            f"INSERT INTO aliases SELECT DISTINCT anonymous_id, 'guest:' || anonymous_id {new} "
+            f"AND anonymous_id IN (SELECT user_id FROM {log})"
+        )
         alias = f"(SELECT user_id FROM aliases WHERE anonymous_id = {log}.anonymous_id)"
         stand_ins += [alias, "anonymous_id"]
     if reading.settings.guests_as_sessions:
@@ -140,12 +151,13 @@ def id_columns(table: Table, group: str | None) -> dict[str, str | None]:
     reading, settings = table.reading, table.reading.settings
     user = find_column(table, USER)
     anonymous = find_column(table, ANONYMOUS, [name for name in table.columns if name != user])
+    if table.kind != "events" and not anonymous and matching([user or ""], ANONYMOUS.pattern):
+        user, anonymous = None, user  # The events may tell whose it is.
     needs_session = not (user or anonymous) or settings.guests_as_sessions
     session = find_column(table, SESSION) if needs_session else None
-    if user is None:
-        order = group if table.kind == "events" else None
-        user, anonymous = anonymous or session or order or need_column(table, USER), None
-        reading.columns.setdefault(table.kind, {})["user_id"] = user
+    if not (user or anonymous):
+        user = session or (group if table.kind == "events" else None) or need_column(table, USER)
+        table.roles["user_id"] = user
         reading.note(table.kind, f'There is no user column, so each "{user}" stands for a user.')
     elif settings.guests_as_sessions and reading.strict and not (session or group):
         raise InputError(

@@ -45,7 +45,7 @@ def tally(table: Table, log: str) -> None:
     if names := [name for (name,) in reading.rows(f"{robots} ORDER BY n DESC, 1 LIMIT 6")]:
         count = reading.value(f"DELETE FROM {log} WHERE user_id IN ({robots})")
         reading.drop(log, "robot user", count)
-        reading.robots += [name for name in names if name not in reading.robots]
+        reading.summary.robots += [name for name in names if name not in reading.summary.robots]
         reading.rows(f"DELETE FROM {log}_users WHERE n > {limit}")
         reading.note(
             log,

@@ -1,9 +1,10 @@
-"""Dropping the rows of a log that do not count, and stopping when too many are unreadable."""
+"""Dropping the rows that do not count, and stopping when too many are unreadable."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
-from fairsid.data.reading.reading import literals, quoted
+from fairsid.data.reading.reading import quoted
 from fairsid.data.reading.table import Table
 from fairsid.errors import InputError
 
@@ -38,20 +39,24 @@ def apply_rules(table: Table, rules: list[Rule]) -> None:
                 f"{table.name}: {count:,} rows would be dropped ({rules[n].reason}), and only "
                 f"{readable:,} kept.\n{rules[n].if_most}"
             )
-    broken = [n for n in counts if rules[n].unreadable]
-    unreadable = {"malformed row": table.malformed} | {rules[n].reason: counts[n] for n in broken}
-    if complaint := reading.too_many(unreadable, readable):
-        example = table.first_malformed
-        if broken and max(counts[n] for n in broken) > table.malformed:
-            worst = max(broken, key=counts.__getitem__)
-            example = _example(table, rules[worst], f"{verdict} = {worst}")
-        raise InputError(f"{example}\n{complaint}")
     dropped: Counter[str] = Counter()
     for n, count in counts.items():
         dropped[rules[n].reason] += count
     dropped["malformed row"] = table.malformed
+    broken = [n for n in counts if rules[n].unreadable]
+    bad = table.malformed + sum(counts[n] for n in broken)
+    allowed = math.ceil(reading.settings.max_unreadable_share * (bad + readable))
+    if bad > allowed or (bad and not readable):
+        example, worst = table.first_malformed, max(broken, key=counts.__getitem__, default=None)
+        if worst is not None and counts[worst] > table.malformed:
+            example = _example(table, rules[worst], f"{verdict} = {worst}")
+        reasons = _listed(dropped, ["malformed row", *(rules[n].reason for n in broken)])
+        raise InputError(
+            f"{example}\n{bad:,} of {bad + readable:,} rows cannot be read ({reasons}).\n"
+            "Correct them, or raise data.max_unreadable_share to go on without them."
+        )
     if not readable:
-        reasons = ", ".join(f"{reason}: {n:,}" for reason, n in dropped.items() if n)
+        reasons = _listed(dropped, list(dropped))
         raise InputError(
             f"{table.name}: every row was dropped ({reasons}).\nCheck the columns and the settings."
             if reasons
@@ -59,22 +64,18 @@ def apply_rules(table: Table, rules: list[Rule]) -> None:
         )
     for reason, count in dropped.items():
         reading.drop(kind, reason, count)
-    ignored = reading.settings.ignore_items
-    seen = (
-        reading.rows(f"SELECT DISTINCT item_id FROM {kind} WHERE item_id IN {literals(ignored)}")
-        if ignored
-        else []
-    )
-    if absent := [item for item in ignored if (item,) not in seen]:
-        reading.note(kind, f"No row has the item {quoted(absent)}, which data.ignore_items names.")
     if counts:
         reading.rows(f"DELETE FROM {kind} WHERE {unwanted}")
 
 
+def _listed(dropped: Counter[str], reasons: list[str]) -> str:
+    return ", ".join(f"{reason}: {dropped[reason]:,}" for reason in reasons if dropped[reason])
+
+
 def _example(table: Table, rule: Rule, condition: str) -> str:
     [(row, value, user)] = table.reading.rows(
-        f"SELECT rowid, {rule.unreadable}, user_id FROM {table.kind} WHERE {condition} "
-        "ORDER BY rowid LIMIT 1"
+        f"SELECT rowid, {rule.unreadable}, {'NULL' if table.kind == 'items' else 'user_id'} "
+        f"FROM {table.kind} WHERE {condition} ORDER BY rowid LIMIT 1"
     )
     shown = "" if value is None else f" {quoted([value])}"
     hint = " Set data.time_format to its pattern." if value and rule.unreadable == "written" else ""

@@ -22,7 +22,7 @@ def read_stock(path: Path, id_column: str | None, settings: DataSettings) -> tup
         spellings = (*filter(None, [id_column]), *roles.CATALOGUE_ID.spellings)
         alone = len(plain.columns) == 1
         column = plain.columns[0] if alone else plain.need("item_id", *spellings)
-        ids, condition = exact_id(plain.table, "items", plain.table.raw(column), column), "true"
+        ids, condition = exact_id(plain.table, plain.table.raw(column), column), "true"
         if not alone and (stock := plain.find(*roles.AVAILABLE.spellings, "quantity|qty")):
             cell = plain.table.raw(stock)
             condition = f"in_stock({cell})"
@@ -31,4 +31,4 @@ def read_stock(path: Path, id_column: str | None, settings: DataSettings) -> tup
         found = plain.select(f"CASE WHEN {condition} THEN {ids} END").drop_null().combine_chunks()
     # A lone column's first line may be an id. If it is a header, no item has that id.
     first = pa.array([column] if alone else [], pa.string())
-    return pa.concat_arrays([first, found]), bool(reading.open_ended)
+    return pa.concat_arrays([first, found]), bool(reading.summary.open_ended)

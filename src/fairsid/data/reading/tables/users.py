@@ -4,10 +4,11 @@ import numpy as np
 
 from fairsid.data.reading.fields.cells import is_missing, typed
 from fairsid.data.reading.fields.columns import matching, need_column, spelled, surest_column
-from fairsid.data.reading.fields.ids import check_ids, drop_non_data, exact_id, is_placeholder
 from fairsid.data.reading.fields.roles import USER
 from fairsid.data.reading.reading import quoted
 from fairsid.data.reading.table import Table
+from fairsid.data.reading.tables.keyed import load_keyed
+from fairsid.data.reading.tables.rules import Rule
 from fairsid.data.segments import Attribute, Segments, value_name
 from fairsid.errors import InputError
 
@@ -26,24 +27,14 @@ def id_column(table: Table) -> str:
     """It does not depend on the log, so that forgetting a user finds the same column."""
     named = table.reading.settings.user_column or USER.name
     found = surest_column(table, table.columns, [spelled(named), *USER.spellings, "id"])
-    table.reading.columns["users"] = {"user_id": found or need_column(table, USER)}
-    return table.reading.columns["users"]["user_id"]
+    return table.roles.setdefault("user_id", found or need_column(table, USER))
 
 
 def read_users(table: Table) -> Segments:
     reading, user = table.reading, id_column(table)
     names = sorted(set(filter(None, table.columns)) - {user, *matching(table.columns, _HINDSIGHT)})
-    cells = "".join(f", {table.text(name)} AS a{n}" for n, name in enumerate(names))
-    table.load("users", f"{table.text(user)} AS user_id {cells}")
-    if complaint := reading.too_many(
-        {"malformed row": table.malformed}, reading.value("SELECT count(*) FROM users")
-    ):
-        raise InputError(f"{table.first_malformed}\n{complaint}")
-    reading.drop("users", "malformed row", table.malformed)
-    drop_non_data(table, "users", {"user_id": user})
-    reading.rows(f"DELETE FROM users WHERE user_id IS NULL OR {is_placeholder('user_id')}")
-    reading.rows(f"UPDATE users SET user_id = {exact_id(table, 'users', 'user_id', user)}")
-    check_ids(table, "SELECT user_id FROM users", "users", "user_id")
+    cells = {f"a{n}": table.text(name) for n, name in enumerate(names)}
+    load_keyed(table, "user_id", user, cells, Rule("no user", "user_id ISNULL"))
     if not reading.value("SELECT count(*) FROM users SEMI JOIN events_users USING (user_id)"):
         raise InputError(
             f'{table.name}: no id in "{user}" is a user of the log.\n'
@@ -58,9 +49,8 @@ def read_users(table: Table) -> Segments:
             f"{table.name} has no attribute that users share, such as a country or an age. "
             f"Its columns are {quoted(table.columns, 30)}.\nAdd one, or leave the file out."
         )
-    reading.columns["users"] |= {
-        f"attribute {attribute.name}": attribute.name for attribute, _ in kept
-    }
+    table.roles.update({f"attribute {attribute.name}": attribute.name for attribute, _ in kept})
+    reading.summary.described_users = len(rows)
     codes = np.array([codes for _, codes in kept], np.int32).T
     return Segments([attribute for attribute, _ in kept], rows["user_id"].combine_chunks(), codes)
 
