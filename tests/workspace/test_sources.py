@@ -24,6 +24,7 @@ QUERIED = {
     ("name", "settings", "erased", "kept"),
     [
         ("ga4-nested.jsonl", {}, ["m1", "p1"], ["p2", "p3"]),
+        ("segment.jsonl", {}, ["u1", "an-u1"], ["u2", "u3"]),
         ("shopify-orders.csv", {}, ["a@example.invalid"], ["b@", "c@", "c@"]),
         ("no-header.csv", QUERIED, ["3"], ["1", "1", "2", "2"]),
     ],
@@ -35,10 +36,11 @@ def test_no_copy_of_a_zipped_export_names_an_erased_user(tmp_path, name, setting
     settings = read_params(TEMPLATE, {"data.events": str(export), **settings})[0]
     Forgotten(root).add(erased[:1])
     with staged_sources(Workspace(root, settings)) as staged:
-        users = staged.read().events["user_id"].to_pylist()
+        inputs = staged.read()
         [copy] = (path for path in staged.folder.rglob("*") if path.is_file())
         cells = json.dumps(pq.read_table(copy).to_pydict())
-    assert [user[:2] for user in users] == kept
+    assert [user[:2] for user in inputs.events["user_id"].to_pylist()] == kept
+    assert inputs.summary.columns["events"]["item_id"] != "item_id" or settings.data.query
     assert not any(f'"{user}"' in cells for user in erased)
     assert len(Forgotten(root).hashes) == len(erased)
 

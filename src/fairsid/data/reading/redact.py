@@ -68,6 +68,7 @@ def copy_without(
         # A query may have hidden rows of theirs.
         if (removed or changed or settings.given(kind, "query")) and not reading.questions:
             to.parent.mkdir(parents=True, exist_ok=True)
+            own = [name for name in columns if name in table.behind(name)]  # Not a layout's.
             rows = reading.db.sql("FROM log ORDER BY rowid").to_arrow_table()
-            pq.write_table(rows.rename_columns(columns), to)
+            pq.write_table(rows.rename_columns(columns).select(own), to)
         return removed, [f"guest:{alias}" for alias in aliases], bool(reading.summary.open_ended)

@@ -71,5 +71,5 @@ def _members(path: Path) -> Iterator[tuple[str, Any]]:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
             for name in [] if _WORKBOOK_MEMBERS.intersection(names) else sorted(names):
-                if not re.search(r"(^|/)(\.[^./]|__MACOSX/|$)", name):  # Folders, hidden files.
+                if not re.search(r"(^|/)(\.[^./]|__MACOSX/|_SUCCESS$|$)", name):  # No data.
                     yield f"{name} in {path.name}", archive.open(name)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fairsid.data.reading.fields.columns import find_column, matching, need_column
 from fairsid.data.reading.fields.dates import other_times
 from fairsid.data.reading.fields.ids import drop_non_data, exact_id, guest_ids, is_placeholder
-from fairsid.data.reading.fields.roles import ANONYMOUS, ITEM, SESSION, USER
+from fairsid.data.reading.fields.roles import ANONYMOUS, ITEM, ITEM_LISTS, SESSION, USER
 from fairsid.data.reading.fields.times import sequence_text, time_selections, time_text
 from fairsid.data.reading.reading import literals, quoted
 from fairsid.data.reading.table import Table, selection
@@ -15,7 +15,6 @@ from fairsid.data.reading.tables.rules import Rule, apply_rules
 from fairsid.errors import InputError
 
 ZONE_SLACK = 86_400_000  # A local time that is read as UTC can lie some hours ahead.
-_LISTED = re.compile(r"s(_\d+)?\.|s$")  # A list of items may well be empty.
 _ITEMLESS = """item_id ISNULL AND coalesce(type, '') NOT IN (
     SELECT DISTINCT coalesce(type, '') FROM events WHERE item_id NOTNULL)"""
 
@@ -58,7 +57,9 @@ def load_log(table: Table, names: dict[str, str | None], plan: LogPlan) -> None:
     times = other_times(table) if written else "time" if sequence else "rowid"
     _rewrite(table, _exact_ids(table, ids) | {"time": times})
     _name_guests(table, names)
-    ignored, item = reading.settings.ignore_items, table.behind(ids["item_id"])[0]
+    ignored, items = reading.settings.ignore_items, table.behind(ids["item_id"])
+    # A record need not have items, so a nested one that is missing is no damage.
+    is_nested = any(re.search(r"\w\.\w", item) for item in items) or matching(items, ITEM_LISTS)
     logged = f"SELECT count(*) FROM {log} WHERE item_id = ?"
     if absent := [name for name in ignored if not reading.value(logged, name)]:
         reading.note(log, f"No row has the item {quoted(absent)}, which data.ignore_items names.")
@@ -67,7 +68,7 @@ def load_log(table: Table, names: dict[str, str | None], plan: LogPlan) -> None:
         Rule("no user", "user_id IS NULL"),
         Rule("ignored item", f"item_id IN {literals(ignored)}" if ignored else "false"),
         *plan.rules,
-        Rule("no item", "item_id IS NULL", None if _LISTED.search(item) else "item_id"),
+        Rule("no item", "item_id IS NULL", None if is_nested else "item_id"),
         Rule("no time", "time IS NULL AND written IS NULL", "written"),
         Rule("unreadable time", "time IS NULL", "written"),
         Rule(
