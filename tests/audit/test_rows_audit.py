@@ -26,8 +26,7 @@ def test_rows_are_measured_with_nothing_that_the_snapshot_knows_of_the_test(reco
         snapshot,
         activity=snapshot.activity.without(np.arange(len(snapshot.items)) > 9),
         histories=snapshot.histories.last(0),
-        carts=None,
-    )
+    ).with_carts(None)
     assert audit_rows(Recommender(recommender.bundle, emptied), dataset) == rows
     assert {"New to you", "A product page", "The audience of any item"} <= {its.row for its in rows}
     assert all(its.low <= its.ours - its.theirs <= its.high for its in rows)

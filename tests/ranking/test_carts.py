@@ -10,8 +10,13 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 from fairsid import Recommender
+from fairsid.data.histories import Histories
+from fairsid.ragged import Ragged
 from fairsid.ranking.carts import regression
 from fairsid.ranking.carts.baskets import HALF_LIFE, SESSION_GAP, Baskets, count_baskets
+from fairsid.ranking.carts.evidence import CART_SIZE
+from fairsid.ranking.carts.learning import fit_model
+from fairsid.ranking.carts.lookalikes import WAYS, Lookalikes
 from fairsid.store.amendments import Amendments
 from fairsid.store.snapshot import Snapshot
 from fairsid.tokenizer.vectors import ItemVectors
@@ -108,10 +113,42 @@ def test_carts_are_saved_and_take_an_item_that_was_added_since(paired, tmp_path)
     assert ids(amended.recommend(basket=["P0001"], allow=["new"])) == ["new"]
 
 
+def test_carts_are_completed_from_a_snapshot_with_no_users_too(paired):
+    nobody = paired.snapshot.without_users(lambda ids: np.ones(len(ids), bool))
+    for history in ([], ["P0700"]):
+        answer = Recommender(paired.bundle, nobody).recommend(basket=["P0001"], history=history)
+        assert ids(answer)[0] == "P0501"
+
+
+def test_a_hidden_layer_learns_what_no_linear_term_can():
+    table = np.random.default_rng(0).normal(size=(4000, 3)).astype("f")
+    products = (table[:, 0] * table[:, 1]).reshape(-1, 10)
+    gains, carts = (products == products.max(1, keepdims=True)).ravel(), np.arange(400).repeat(10)
+    models = (
+        fit_model(["a", "b", CART_SIZE], table, carts, 1.0 * gains, deep) for deep in (False, True)
+    )
+    picks = (its.logits((table - its.mean) / its.scale).reshape(-1, 10).argmax(1) for its in models)
+    linear, deep = ((its == products.argmax(1)).mean() for its in picks)
+    assert linear < 0.5 < 0.8 < deep
+
+
+def test_lookalikes_are_weighed_by_bayes_rule():
+    lists = [[0, 1, 2], [0, 3], [1, 4, 4], [5]]
+    histories = Histories.bare(Ragged.from_lists(lists))  # All at one time, so none has faded.
+    counts = np.array([np.bincount(its, minlength=6) for its in lists])
+    shares, expected = (counts.sum(0) + 0.5) / (counts.sum() + 3), []
+    for prior, power in WAYS.values():
+        smoothed = (counts + prior * shares) / (counts.sum(1, keepdims=True) + prior)
+        odds = (smoothed / shares)[:, [0, 1]].prod(1) ** power
+        expected.append(odds[:3] @ counts[:3] / 2 / odds.sum())  # The last has none of the cart.
+    found = Lookalikes(histories, 6).chances(np.array([0, 1]), np.arange(6))
+    assert found == pytest.approx(np.array(expected), rel=1e-5)
+
+
 def test_with_no_baskets_to_learn_from_a_cart_is_the_history_s_end(recommender, split, shop):
     lone = split(shop["events"].to_pandas().drop_duplicates(["user_id", "timestamp"]))
     assert Snapshot.of(lone, ItemVectors(torch.zeros(len(lone.items), 2), "")).carts is None
-    served = Recommender(recommender.bundle, replace(recommender.snapshot, carts=None))
+    served = Recommender(recommender.bundle, recommender.snapshot.with_carts(None))
     cart, fields = ["P0001", "P0002"], {"now": "2026-01-01", "exclude_seen": False}
     users = ["U0007", None, "U0008"]
     answers = served.recommend_many([{"user_id": user, "basket": cart, **fields} for user in users])

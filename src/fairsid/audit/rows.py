@@ -13,10 +13,10 @@ from fairsid.data.dataset import Dataset
 from fairsid.data.events import NEVER, Part, Requests
 from fairsid.data.histories import Histories
 from fairsid.ragged import Array, Ragged
-from fairsid.ranking.carts.baskets import Baskets
+from fairsid.ranking.carts.baskets import Baskets, opens_a_basket
 from fairsid.ranking.carts.fitting import cut_baskets, fit_carts
 from fairsid.ranking.keyed import keys_of, pairs_of
-from fairsid.ranking.pages.audience import Audience, opens_a_visit
+from fairsid.ranking.pages.audience import Audience
 from fairsid.ranking.pages.pools import Visitors
 from fairsid.ranking.pages.rules import ALIKE, APART, Rules
 from fairsid.ranking.restrictions import ItemMask, Restrictions
@@ -62,7 +62,9 @@ class _Trial:
         self.known, activity = events[events.part != Part.TEST], dataset.activity_before(self.start)
         self.scorer = recommender.scorer.as_of(activity)
         carts = fit_carts(dataset, self.known, snapshot.vectors)
-        then = replace(snapshot, activity=activity, carts=carts)
+        self.users = np.unique(self.known.user)
+        histories = self.known.histories(self.users)
+        then = replace(snapshot, activity=activity, histories=histories).with_carts(carts)
         self.pagers = Pagers(self.scorer, recommender.bundle.calibrator, then)
         assert activity.unknown is not None
         self.mask, self.demand = ItemMask(~activity.unknown), self.scorer.state.demand
@@ -143,7 +145,7 @@ class _Trial:
         """Only a split by time has a moment at which to write to everyone."""
         events, users = (
             self.dataset.events,
-            np.unique(self.known.user)[: USERS_PER_SAMPLE * self.size],
+            self.users[: USERS_PER_SAMPLE * self.size],
         )
         if self.start == NEVER:
             return
@@ -188,7 +190,7 @@ class _Trial:
 def _recent_visits(histories: Histories) -> Array:
     histories = histories.compact()
     recent = histories.times >= np.quantile(histories.times, 1 - RECENT)
-    return np.bincount(histories.places()[0], recent & opens_a_visit(histories), len(histories))
+    return np.bincount(histories.places()[0], recent & opens_a_basket(histories), len(histories))
 
 
 def _best(scores: Array, count: int) -> Array:

@@ -65,4 +65,6 @@ def fit(
             logger.info("Stage %d of %d: %s", number, len(STAGES), stage)
             run_stage(workspace, stage)
         bundle = Bundle.load(workspace.bundle, workspace.device)
-        return Recommender(bundle, workspace.snapshot(), rows=Rows(checked.rows))
+        snapshot = workspace.snapshot()
+        snapshot = snapshot.with_carts(snapshot.carts)  # Now, so that the dataset can be freed.
+        return Recommender(bundle, snapshot, rows=Rows(checked.rows))

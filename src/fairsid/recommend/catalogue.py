@@ -45,6 +45,8 @@ class Catalogue:
     def __init__(self, items: pa.Table, unavailable: pa.Array, demand: Array) -> None:
         self.items = items.combine_chunks()
         self.index = IdIndex(items["item_id"].combine_chunks())
+        # A lone array is read faster than a table's column.
+        self._columns = {"item_id": self.index.ids, "title": self.items["title"].combine_chunks()}
         self.available = rows_in(self.index.ids, unavailable) < 0
         self._whole = _mask(self.items, self.available, Digested.of(Filtered()))
         cached = min(CACHED_MASKS, max(2, CACHED_BYTES // MASK_BYTES_PER_ITEM // len(items)))
@@ -54,14 +56,16 @@ class Catalogue:
 
     def rows(self, item_ids: Sequence[str] | None) -> list[int]:
         """Of those that it has."""
-        return [row for row in self.index.rows(item_ids or ()) if row >= 0]
+        return [row for row in self.index.rows(item_ids) if row >= 0] if item_ids else []
 
     def unknown(self, *lists: Sequence[str] | None) -> list[str]:
+        if not any(lists):
+            return []
         named = list(dict.fromkeys(item_id for ids in lists for item_id in ids or ()))
         return [id_ for id_, row in zip(named, self.index.rows(named), strict=True) if row < 0]
 
     def values(self, column: str, rows: Array) -> list[str]:
-        return self.items[column].take(rows).to_pylist()
+        return self._columns[column].take(rows).to_pylist()
 
     def search(self, text: str, count: int) -> Array:
         """The item with this id, and then those whose titles hold all these words."""

@@ -43,7 +43,7 @@ class Pagers:
         snapshot, carts = self.snapshot, self.snapshot.carts
         assert carts is not None
         vectors = snapshot.vectors.values.numpy()
-        return CartState(carts.counts, snapshot.activity, vectors, carts.centre)
+        return CartState(carts.counts, snapshot.activity, snapshot.histories, vectors, carts.centre)
 
 
 def rules_of(request: Row, catalogue: Catalogue, k: int, balanced: bool = True) -> Rules:

@@ -242,7 +242,8 @@ class Recommender:
         return pages.items, pages.scores, pages.probabilities
 
     def situation(self, request: ListRequest) -> Situation:
-        given = request.context or {}
+        if not (given := request.context):
+            return ()
         return tuple((name, given[name]) for name in sorted(self.contexts.intersection(given)))
 
     def excludes_seen(self, request: ListRequest) -> bool:

@@ -37,12 +37,16 @@ class Users:
         return self._stored(user_id)[0]
 
     def unknown_events(self, request: Request) -> list[str]:
+        if not request.history:
+            return []
         given = {entry.event for entry in request.history or () if isinstance(entry, Event)}
         return sorted(name for name in given if name and self._type(name) is None)
 
     def turned_down(self, request: Request, with_seen: bool) -> list[int]:
         """The items that the user disliked and, with the seen ones, those sent back."""
         user = -1 if request.user_id is None else self.rejected.users.row(request.user_id)
+        if user < 0 and not request.history:
+            return []
         kinds = f"{DISLIKED}|{UNDONE}" if with_seen else DISLIKED
         names = {
             name for name in self.unknown_events(request) if re.fullmatch(kinds, type_name(name))

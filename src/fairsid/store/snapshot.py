@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ from fairsid.tensor_files import load_tensors, save_tensors
 from fairsid.tokenizer.vectors import ItemVectors
 
 NOT_SERVED = ("text", "vector")
-CARTS = "carts.safetensors"
+CARTS = "baskets.safetensors"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class Snapshot:
     event_types: list[str] = field(default_factory=list)
     segments: Segments = field(default_factory=Segments)
     rejections: pa.Table = field(default_factory=no_rejections)
-    carts: Carts | None = None  # None where the log has too few baskets to learn from.
+    # It takes seconds, so a snapshot that is neither saved nor asked about a cart never calls it.
+    find_carts: Callable[[], Carts | None] = lambda: None
 
     @classmethod
     def of(cls, dataset: Dataset, vectors: ItemVectors) -> Self:
@@ -54,8 +55,16 @@ class Snapshot:
             dataset.facts.event_types,
             dataset.segments,
             dataset.rejections,
-            fit_carts(dataset, dataset.events, vectors),
+            cache(partial(fit_carts, dataset, dataset.events, vectors)),
         )
+
+    @property
+    def carts(self) -> Carts | None:
+        """None where the log has too few baskets to learn from."""
+        return self.find_carts()
+
+    def with_carts(self, carts: Carts | None) -> Self:
+        return replace(self, find_carts=lambda: carts)
 
     @cached_property
     def item_ids(self) -> pa.Array:
@@ -120,8 +129,7 @@ class Snapshot:
             facts.get("event_types", []),
             Segments.load(folder),
             load_rejections(folder),
-            Carts.load(folder / CARTS) if (folder / CARTS).exists() else None,
-        )
+        ).with_carts(Carts.load(folder / CARTS) if (folder / CARTS).exists() else None)
 
 
 def _parts(arrays: dict[str, Array], newest_time: int | None) -> tuple[Activity, Histories]:

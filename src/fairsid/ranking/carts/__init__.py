@@ -1,1 +1,1 @@
-"""What goes with a cart. It is counted and fitted with the snapshot, and needs no network."""
+"""What goes with a cart. It is counted and fitted with each snapshot, apart from any bundle."""

@@ -7,11 +7,13 @@ import numpy as np
 
 from fairsid.data.counts.activity import Neighbours
 from fairsid.data.events import Events
+from fairsid.data.histories import Histories
 from fairsid.ragged import Array, Ragged
 from fairsid.ranking.carts.record import BasketCounts
 from fairsid.ranking.keyed import MAX_ROWS, Groups, best_of_each_row, keys_of, pairs_of
 
 SESSION_GAP = 30 * 60 * 1000  # A longer pause, in milliseconds, begins another basket.
+MAX_EVENTS = 2 * 10**6  # The newest that are read.
 RUN = 60  # A longer basket is counted in runs of this length, since pairs grow with the square.
 HALF_LIFE = 0.5  # As a share of the log.
 PRIOR = 4  # Baskets added to each item's, so that one chance meeting makes no neighbour.
@@ -32,6 +34,13 @@ class Baskets(NamedTuple):
         return cls(
             Ragged.from_lengths(events.item[kept], np.bincount(basket[kept])), opens.nonzero()[0]
         )
+
+
+def opens_a_basket(histories: Histories) -> Array:
+    """[events] of compact histories."""
+    opens = np.diff(histories.times, prepend=0) > SESSION_GAP
+    opens[histories.starts[histories.lengths > 0]] = True
+    return opens
 
 
 def count_baskets(events: Events, items: int, has_times: bool) -> BasketCounts:

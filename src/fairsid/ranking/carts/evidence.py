@@ -5,14 +5,17 @@ from functools import cached_property
 import numpy as np
 
 from fairsid.data.counts.activity import HALF_LIVES, Activity, Neighbours
+from fairsid.data.histories import Histories
 from fairsid.ragged import Array, Ragged
 from fairsid.ranking.carts.baskets import PRIOR
+from fairsid.ranking.carts.lookalikes import WAYS, Lookalikes
 from fairsid.ranking.carts.record import BasketCounts
 from fairsid.ranking.features.pairs import Columns
 from fairsid.ranking.keyed import Groups, distinct, find, keys_of, look_up, pairs_of
 from fairsid.ranking.profiles import MAX_HISTORY
 from fairsid.ranking.sources.search import Admission
 
+CART_SIZE, MAX_CART_SIZE = "cart.size", 5  # A feature, and the most that fitting sees of it.
 CART_REACH = 20  # The cart's last items that count.
 # Candidates from each source, for each place of the list's depth.
 TOGETHER, LIKE, OWN = 2.4, 0.4, 1.2
@@ -23,12 +26,18 @@ class CartState:
     """All that a cart's features read of a snapshot."""
 
     def __init__(
-        self, counts: BasketCounts, activity: Activity, vectors: Array, centre: Array
+        self,
+        counts: BasketCounts,
+        activity: Activity,
+        histories: Histories,
+        vectors: Array,
+        centre: Array,
     ) -> None:
         added = 0, len(activity.counts) - len(counts.totals)  # Items, since they were counted.
         pairs, self.activity, self.vectors, self.centre = counts.pairs, activity, vectors, centre
         baskets = Neighbours(pairs.items, pairs.weights, np.pad(pairs.lengths, added))
         self.tables = {"basket": baskets, **activity.neighbours}
+        self.lookalikes = Lookalikes(histories, len(vectors)) if histories.lengths.any() else None
         # These two tables hold counts. The others hold cosines.
         totals = {"basket": np.pad(counts.totals, added), "near": activity.counts}
         self.totals = {name: (total + PRIOR).astype("f") for name, total in totals.items()}
@@ -92,7 +101,7 @@ class CartEvidence:
         """[pairs] for sorted keys. The first word of a name says which reason it speaks for."""
         (rows, items), (known, sums), (own, of_own) = pairs_of(keys), self.together, self.own
         table = look_up(np.array(list(sums.values())), find(known, keys), 0)
-        columns: Columns = {}
+        columns = {CART_SIZE: np.log(self.carts.lengths.clip(max=MAX_CART_SIZE))[rows]}
         for name, logs, roots in zip(sums, np.log1p(100 * table), np.sqrt(table), strict=True):
             columns |= {f"together.{name}.log": logs, f"together.{name}.root": roots}
         columns |= {name: column[items] for name, column in self.state.demand.items()}
@@ -100,6 +109,13 @@ class CartEvidence:
         for start, end, units in zip(ends, ends[1:], self._units, strict=False):
             cosines = units @ self.state.units(items[start:end]).T
             likeness.append([cosines.mean(0), cosines.max(0)])
+        if lookalikes := self.state.lookalikes:
+            parts = (
+                lookalikes.chances(self.carts.row(row), its)
+                for row, its in enumerate(np.split(items, ends[1:-1]))
+            )
+            for way, chances in zip(WAYS, np.concatenate(list(parts), 1), strict=True):
+                columns[f"together.users.{way}"] = np.log(chances + 3e-3)
         mean, most = np.concatenate(likeness, 1)
         columns |= {"text.mean": mean, "text.max": most, "text.close": most.clip(min=0) ** 3}
         # Where nothing has been counted, the vectors are all that there is to go by.
@@ -125,6 +141,15 @@ class CartEvidence:
                     f"{name}.of_cart": weights / totals[seeds].repeat(lengths),
                     f"{name}.of_item": weights / totals[others],
                 }
+            if name == "basket":
+                # A rare item of the cart says more, and so do several that agree.
+                rarity = state.totals[name][seeds] ** -0.5
+                shares, chances = rarity / np.bincount(rows, rarity)[rows], ways["basket.of_cart"]
+                columns["basket.rare"] = np.bincount(
+                    labels, shares.repeat(lengths) * chances, len(sizes)
+                )
+                logs = np.bincount(labels, np.log1p(100 * chances), len(sizes))
+                columns["basket.agreed"] = np.expm1(logs / sizes) / 100
             for way, terms in ways.items():
                 columns[f"{way}.mean"] = np.bincount(labels, terms, len(sizes)) / sizes
                 np.maximum.at(most := np.zeros(len(sizes), "f"), labels, terms)

@@ -1,16 +1,17 @@
 """Learn what completes a cart: from the newest baskets, with all counts as of before them."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Events
 from fairsid.ragged import Array, Ragged
-from fairsid.ranking.carts import regression
-from fairsid.ranking.carts.baskets import Baskets, count_baskets
-from fairsid.ranking.carts.evidence import CartEvidence, CartState
-from fairsid.ranking.carts.record import Carts, Weights
+from fairsid.ranking.carts.baskets import MAX_EVENTS, Baskets, count_baskets
+from fairsid.ranking.carts.evidence import MAX_CART_SIZE, CartEvidence, CartState
+from fairsid.ranking.carts.learning import fit_model
+from fairsid.ranking.carts.record import CartModel, Carts
 from fairsid.ranking.keyed import distinct, find, keys_of, pairs_of
 from fairsid.ranking.lists import batches
 from fairsid.ranking.sources import BASE_LENGTH
@@ -18,8 +19,8 @@ from fairsid.ranking.sources.search import Admission
 from fairsid.tokenizer.vectors import ItemVectors
 
 HELD_OUT = 0.12  # The newest share of the events.
-MAX_EVENTS = 2 * 10**6  # The newest that are read.
-MIN_CARTS, MAX_CARTS, MAX_CART_SIZE = 30, 2000, 5
+MIN_BASKETS, MIN_FOR_A_NETWORK = 30, 500
+MAX_CARTS, CARTS_PER_BASKET = 3000, 2
 
 
 def fit_carts(dataset: Dataset, events: Events, vectors: ItemVectors) -> Carts | None:
@@ -28,10 +29,10 @@ def fit_carts(dataset: Dataset, events: Events, vectors: ItemVectors) -> Carts |
     events, start = events[events.time >= times[0]], times[int((1 - HELD_OUT) * len(times))]
     baskets, starts = Baskets.of(events, has_times)
     usable = np.flatnonzero((events.time[starts] >= start) & (baskets.lengths > 1))
-    if len(usable) < MIN_CARTS or start == times[0]:
+    if len(usable) < MIN_BASKETS or start == times[0]:
         return None
     random, items = np.random.default_rng(0), len(dataset.items)
-    chosen = random.permutation(usable)[:MAX_CARTS]
+    chosen = np.tile(random.permutation(usable), CARTS_PER_BASKET)[:MAX_CARTS]
     sizes = random.integers(1, np.minimum(baskets.lengths[chosen] - 1, MAX_CART_SIZE) + 1)
     carts, rests = cut_baskets(baskets[chosen], sizes, random)
     users = events.user[starts[chosen]]
@@ -41,9 +42,12 @@ def fit_carts(dataset: Dataset, events: Events, vectors: ItemVectors) -> Carts |
     sample = values[:: max(1, items // 10_000)]
     centre = sample.sum(0) / max(1, sample.any(1).sum())
     activity = replace(dataset, events=earlier).final_activity
-    state = CartState(count_baskets(earlier, items, has_times), activity, values, centre)
-    weights, means = _fit(state, carts, rests, histories)
-    return Carts(count_baskets(events, items, has_times), centre, weights, means)
+    counts, known = (
+        count_baskets(earlier, items, has_times),
+        earlier.histories(np.unique(earlier.user)),
+    )
+    models = _fit(CartState(counts, activity, known, values, centre), carts, rests, histories)
+    return Carts(count_baskets(events, items, has_times), centre, models)
 
 
 def cut_baskets(
@@ -58,9 +62,7 @@ def cut_baskets(
     return replace(shuffled, ends=cuts), replace(shuffled, starts=cuts)
 
 
-def _fit(
-    state: CartState, carts: Ragged, rests: Ragged, histories: Ragged
-) -> tuple[list[Weights], Weights]:
+def _fit(state: CartState, carts: Ragged, rests: Ragged, histories: Ragged) -> list[CartModel]:
     parts = []
     for batch in batches(np.arange(len(carts))):
         evidence = CartEvidence(state, carts[batch], histories[batch])
@@ -72,20 +74,17 @@ def _fit(
         table = np.array(list(columns.values()), "f").T
         parts.append((batch[pairs_of(keys)[0]], table, labels, find(general, keys) >= 0))
     rows, table, labels, is_general = map(np.concatenate, zip(*parts, strict=True))
-    names, has_history = np.array(list(columns)), histories.lengths[rows] > 0
-    # As NDCG weighs them: a large basket's many hits count for no more than a small one's few.
-    gains = labels / np.sqrt(rests.lengths[rows])
+    # As NDCG weighs them: a large basket's many hits count for little more than a small one's few.
+    gains, returning = labels / np.sqrt(rests.lengths[rows]), histories.lengths > 0
 
-    def fitted(kept: Array, used: Array) -> Weights:
-        features = table[kept].compress(used, 1)
-        starts = np.flatnonzero(np.diff(rows[kept], prepend=-1))
-        weights = regression.softmax(features, starts, gains[kept])
-        slope, bias = regression.logistic((features @ weights)[:, None], labels[kept])
-        return dict(zip(names[used].tolist(), (slope * weights).tolist(), strict=True)) | {
-            "bias": float(bias)
-        }
+    def fitted(with_users: bool, with_history: bool) -> CartModel:
+        with_history &= returning.sum() >= CARTS_PER_BASKET * MIN_BASKETS
+        left_out = ("own.",) * (not with_history) + ("together.users.",) * (not with_users)
+        used = [not name.startswith(left_out) for name in columns]
+        kept = returning[rows] if with_history else is_general
+        kept = kept if with_users else kept & (rows < MAX_CARTS // 4)
+        deep = with_users and len(distinct(rows[kept])) >= CARTS_PER_BASKET * MIN_FOR_A_NETWORK
+        names = list(compress(columns, used))
+        return fit_model(names, table[kept].compress(used, 1), rows[kept], gains[kept], deep)
 
-    anonymous = fitted(is_general, ~np.char.startswith(names, "own."))
-    returning = np.count_nonzero(histories.lengths) >= MIN_CARTS
-    known = fitted(has_history, names != "") if returning else anonymous
-    return [anonymous, known], dict(zip(names.tolist(), table.mean(0).tolist(), strict=True))
+    return [fitted(users, history) for users in (False, True) for history in (False, True)]

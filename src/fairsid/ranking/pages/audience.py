@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from fairsid.data.histories import NO_TIME, Histories, Queries
+from fairsid.data.histories import NO_TIME, Queries
 from fairsid.ragged import Array
-from fairsid.ranking.carts.baskets import SESSION_GAP
+from fairsid.ranking.carts.baskets import opens_a_basket
 from fairsid.ranking.carts.regression import poisson
 from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import keys_of
@@ -45,7 +45,7 @@ class Audience:
             or not NO_TIME < times.min() < start < times.max()
         ):
             return Forecast(*[np.log(PERIOD * lengths.clip(min=1))] * 2)
-        opens, period = opens_a_visit(self.histories), times.max() + 1 - start
+        opens, period = opens_a_basket(self.histories), times.max() + 1 - start
         then, now = (self._habits(end, period, opens) for end in (start, start + period))
         known = np.flatnonzero(self._total(times < start))[:MAX_FITTED]
         now, rates = now.clip(then[known].min(0), then[known].max(0)), []
@@ -102,10 +102,3 @@ class Audience:
                 scorer.scores(pairs.items, scorer.logits(pairs), has_history, balanced=False)
             )
         return np.concatenate(parts).reshape(-1, len(items))
-
-
-def opens_a_visit(histories: Histories) -> Array:
-    """[events] of compact histories."""
-    opens = np.diff(histories.times, prepend=0) > SESSION_GAP
-    opens[histories.starts[histories.lengths > 0]] = True
-    return opens

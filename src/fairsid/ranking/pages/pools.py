@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -139,7 +138,7 @@ class CartPool:
         rules: Rules,
         depth: int,
     ) -> None:
-        self.carts, self.rules, lift = carts, rules, rules.lift
+        self.rules, lift = rules, rules.lift
         self.evidence = evidence = CartEvidence(state, visitors.carts, visitors.queries.histories)
         if restrictions.allows[0]:
             keys = restrictions.allowed_keys()
@@ -153,28 +152,24 @@ class CartPool:
                 np.concatenate([*parts, *([lift.candidates(admission, depth)] if lift else [])])
             )
         self.rows, self.items = pairs_of(keys)
-        columns = evidence.features(keys) | {"bias": np.ones(len(keys))}
-        self.names, self.table = list(columns), np.array(list(columns.values()), "f")
-        self.has_history = evidence.histories.lengths[self.rows] > 0
-        self.logs = -np.logaddexp(
-            0, -np.where(self.has_history, *(self.weights[::-1] @ self.table))
-        )
+        self.columns, self.logs = evidence.features(keys), np.zeros(len(keys))
+        self.models = carts.models[2:] if state.lookalikes else carts.models[:2]
+        self.has_history = (evidence.histories.lengths > 0).astype(int)
+        for kind in set(self.has_history.tolist()):
+            model, at = self.models[kind], np.flatnonzero(self.has_history[self.rows] == kind)
+            self.logs[at] = -np.logaddexp(0, -model.logits(model.scaled(self.columns, at)))
         self.scores = self.logs + lift.total[self.items] if lift else self.logs
-
-    @cached_property
-    def weights(self) -> Array:
-        """[2, features] with no history, and with one."""
-        return np.array([[its.get(name, 0) for name in self.names] for its in self.carts.weights])
 
     def probabilities(self, at: Array) -> Array:
         return np.exp(self.logs[at, None])
 
     def reasons(self, at: Array) -> list[Because]:
         items, state, row = self.items[at], self.evidence.state, self.rows[at[0]]
-        means = np.array([self.carts.means.get(name, 1) for name in self.names])
-        terms = (self.table[:, at].T - means) * self.weights[int(self.has_history[at[0]])]
-        groups = np.array([name.partition(".")[0] for name in self.names])
-        gains = {reason: terms @ (groups == group) for group, reason in CART_REASONS.items()}
+        model = self.models[self.has_history[row]]
+        groups = [name.partition(".")[0] for name in model.features]
+        kept = np.array([*CART_REASONS])[:, None, None] != groups  # All features but one reason's.
+        without = -np.logaddexp(0, -model.logits(model.scaled(self.columns, at) * kept))
+        gains = dict(zip(CART_REASONS.values(), self.logs[at] - without, strict=True))
         cart = self.evidence.carts.row(row)
         seeds = np.append(cart, items[np.isin(items, self.evidence.histories.row(row))])
         in_cart = np.arange(len(seeds)) < len(cart)
