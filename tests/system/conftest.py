@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from contextlib import suppress
+from itertools import count
 
 import httpx
 import pytest
@@ -70,6 +71,62 @@ def configure():
         (folder / "params.yaml").write_text(read_params(folder, dotted)[1])
 
     return configure
+
+
+class Browser:
+    """A tab of Chromium, driven by its DevTools protocol over a pipe."""
+
+    def __init__(self, process):
+        self.process, self.session, self.numbers = process, {}, count()
+        target = self.call("Target.createTarget", url="about:blank")
+        self.session = self.call("Target.attachToTarget", **target, flatten=True)
+
+    def call(self, method, **params):
+        message = {"id": next(self.numbers), "method": method, "params": params, **self.session}
+        self.process.stdin.write(json.dumps(message).encode() + b"\0")
+        self.process.stdin.flush()
+        while True:
+            letters = iter(lambda: self.process.stdout.read(1).strip(b"\0"), b"")
+            if (reply := json.loads(b"".join(letters))).get("id") == message["id"]:
+                return reply["result"]
+
+    def read(self, script):
+        return self.call("Runtime.evaluate", expression=script, returnByValue=True)["result"].get(
+            "value"
+        )
+
+    def type(self, selector, text):
+        self.read(f"document.querySelector('{selector}').focus()")
+        self.call("Input.insertText", text=text)
+        self.call(
+            "Input.dispatchKeyEvent",
+            type="keyDown",
+            key="Enter",
+            text="\r",
+            windowsVirtualKeyCode=13,
+        )
+
+
+@pytest.fixture
+def browser(tmp_path):
+    """As narrow as a phone."""
+    quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    quiet += " --disable-component-update --disable-sync --no-proxy-server"
+    line = f'exec chromium --headless --no-sandbox {quiet} --remote-debugging-pipe "$0" 3<&0 4>&1'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(["sh", "-c", line, f"--user-data-dir={tmp_path}"], **pipes) as process:
+        try:
+            tab = Browser(process)
+            tab.call(
+                "Emulation.setDeviceMetricsOverride",
+                width=375,
+                height=800,
+                deviceScaleFactor=1,
+                mobile=False,
+            )
+            yield tab
+        finally:
+            process.terminate()
 
 
 @pytest.fixture(scope="session")

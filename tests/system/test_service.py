@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -18,7 +19,14 @@ from fairsid.registry.registry import open_registry
 from fairsid.release.package import package
 from fairsid.workspace.workspace import Workspace
 
-USER = "U0007"
+USER, ALL = "U0007", [f"P{number:04d}" for number in range(30)]
+MARKUP = '<img src=x onerror="document.title=1">'
+ROWS = """[...document.querySelectorAll("#rows section")].map((row) => [
+  row.querySelector("h2").textContent,
+  [...row.querySelectorAll("li")].map(
+    (item) => [item.querySelector("strong").textContent, item.querySelector(".reason")?.textContent]
+  ),
+])"""
 
 
 def ids(answer):
@@ -76,6 +84,86 @@ def test_http_takes_the_command_line_s_filters_and_logs_what_it_serves(service, 
     assert "http" not in client.get("/").text
 
 
+def test_http_has_python_s_carts_rules_and_reranking_and_follows_a_named_row(
+    service, configure, until
+):
+    folder, client = service
+    recommender, who = Recommender.load(folder), {"user_id": USER, "now": "2026-01-01"}
+    rules = {
+        "max_per": {"brand": 2},
+        "variety": 0.5,
+        "value": "price",
+        "explain": True,
+        "offset": 2,
+    }
+    for path, fields in {
+        "recommend": {"basket": ["P0001"]},
+        "rerank": {"items": ["x", *ALL]},
+    }.items():
+        found = client.post(f"/{path}", json=who | rules | fields).json()
+        assert ids(found) == ids(getattr(recommender, path)(**who, **rules, **fields).model_dump())
+        assert found["items"][0]["because"]["reason"]
+    for path, body, name in [
+        ("/rerank", {"items": ALL * 40}, "items"),
+        ("/recommend", {"offset": 1001}, "offset"),
+        ("/recommend", {"row": "home"}, "row"),
+        ("/recommend_batch", {"requests": [{"offset": 1000}] * 10}, "offset"),
+    ]:
+        refusal = client.post(path, json=body)
+        assert (refusal.status_code, name in refusal.text) == (400, True)
+    for length in (3, 5):
+        configure(folder, rows={"home": {"k": length}})
+        until(
+            lambda k=length: (
+                len(client.post("/recommend", json={"row": "home"}).json().get("items", "")) == k
+            )
+        )
+    assert len(ids(client.post("/recommend", json={"row": "home", "k": 10}).json())) == 10
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_page_shows_rows_with_titles_and_reasons_in_a_browser(
+    service, browser, configure, until
+):
+    folder, client = service
+    recommender, stranger = Recommender.load(folder), {"authorization": ""}
+    configure(folder, rows={MARKUP: {"k": 2}})
+    until(lambda: client.post("/browse", json={}).json()["rows"] == [MARKUP])
+    assert client.post("/browse", json={}, headers=stranger).status_code == 401
+    assert client.post("/rerank", json={"items": []}, headers=stranger).status_code == 401
+
+    def rows():
+        return dict(browser.read(ROWS))
+
+    browser.call("Page.navigate", url=str(client.base_url))
+    until(lambda: "needs its token" in browser.read("document.body?.innerText ?? ''"))
+    assert not re.search(r"U\d{4}", browser.read("document.body.innerHTML"))
+    browser.type("#token", "s3cret")
+    until(lambda: "For a newcomer" in rows())
+    browser.type("#user", USER)
+    until(lambda: "Buy it again" in rows())
+    browser.type("#search", title := recommender.title("P0001"))
+    until(lambda: browser.read("document.querySelector('#found').innerText") == title)
+    browser.read("document.querySelector('#found button').click()")
+    shown = until(lambda: "Bought together" in rows() and rows())
+    for heading, answer in {
+        "For you": recommender.recommend(USER, titles=True),
+        "Buy it again": recommender.recommend(USER, titles=True, only_seen=True),
+        "Bought together": recommender.recommend(USER, titles=True, basket=["P0001"]),
+        "Similar items": recommender.similar("P0001", titles=True),
+    }.items():
+        assert [name for name, _ in shown[heading]] == [item.title for item in answer.items]
+        assert all(reason for _, reason in shown[heading]) == (heading != "Similar items")
+    assert len(shown[f"Your row “{MARKUP}”"]) == 2
+    assert browser.read("[document.title, document.querySelectorAll('main img').length]") == [
+        "fairsid",
+        0,
+    ]
+    assert browser.read("document.documentElement.scrollWidth <= innerWidth")
+    loaded = browser.read("performance.getEntriesByType('resource').map((its) => its.name)")
+    assert {name.split("/")[2] for name in loaded} == {client.base_url.netloc.decode()}
+
+
 def test_a_huge_filter_gets_a_small_error_and_stalled_headers_a_closed_connection(service):
     _, client = service
     with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=30) as stalled:
@@ -92,7 +180,7 @@ def test_a_huge_filter_gets_a_small_error_and_stalled_headers_a_closed_connectio
 def test_schemathesis_finds_no_server_error(service, tmp_path):
     _, client = service
     schema = client.get("/docs.json").json()
-    for path in ("/recommend", "/recommend_batch", "/similar"):
+    for path in ("/recommend", "/recommend_batch", "/similar", "/rerank", "/browse"):
         body = schema["paths"][path]["post"]["requestBody"]["content"]["application/json"]
         kind = schema["components"]["schemas"][body["schema"]["$ref"].rpartition("/")[2]]
         assert client.post(path, json=kind["example"]).is_success
@@ -207,3 +295,8 @@ def test_an_exported_bento_serves_in_its_own_environment_and_replicas_drop_a_hid
         assert answers() == [printed] * 2
         command("items", "hide", printed[0], "-C", folder, env=s3)
         until(lambda: [its[:9] for its in answers()] == [printed[1:]] * 2, 10)
+        configure(folder, rows={"home": {"k": 2}})
+        command("rows", "--publish", "-C", folder, env=s3)
+        until(
+            lambda: all(its.post("/recommend", json={"row": "home"}).is_success for its in replicas)
+        )
