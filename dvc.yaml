@@ -52,8 +52,22 @@ stages:
   calibrate:
     cmd: ${run_stage} calibrate
     deps: [artifacts/validate/dataset, artifacts/rank]
-    params: [device, calibrate, debias, code.json: [calibrate]]
+    params: [device, calibrate, code.json: [calibrate]]
     outs: [artifacts/calibrate]
+
+  refit:
+    cmd: ${run_stage} refit
+    deps: [artifacts/validate/dataset, artifacts/embed, artifacts/tokenize, artifacts/rebalance,
+           artifacts/finetune, artifacts/rank, artifacts/calibrate]
+    params: [seed, device, train, rank, debias.form, debias.strength, debias.frequencies,
+             debias.schedule, calibrate, retrain, code.json: [refit]]
+    outs: [artifacts/refit]
+
+  balance:
+    cmd: ${run_stage} balance
+    deps: [artifacts/validate/dataset, artifacts/rank, artifacts/calibrate, artifacts/refit]
+    params: [device, debias, code.json: [balance]]
+    outs: [artifacts/balance]
 
   audit:
     cmd: ${run_stage} audit
@@ -63,6 +77,8 @@ stages:
       - artifacts/rebalance
       - artifacts/rank
       - artifacts/calibrate
+      - artifacts/refit
+      - artifacts/balance
       - parent
     # The bundle records every setting that shaped it.
     params: [seed, device, objective, data, split, embed, tokenize, rebalance, model, train,
@@ -72,17 +88,10 @@ stages:
       - metrics.json:
           cache: false
 
-  refit:
-    cmd: ${run_stage} refit
-    deps: [artifacts/validate/dataset, artifacts/embed, artifacts/tokenize, artifacts/finetune,
-           artifacts/audit]
-    params: [seed, device, train, rank, debias, calibrate, retrain, code.json: [refit]]
-    outs: [artifacts/refit]
-
 plots:
   - artifacts/audit/plots/frontier.json:
-      {x: dgu, y: ndcg, template: scatter, title: Accuracy against popularity bias}
+      {x: gap, y: ndcg, template: scatter, title: Accuracy against the demand gap}
   - artifacts/audit/plots/exposure.json:
-      {x: fifth, y: [histories, lists], title: Share by fifth of popularity}
+      {x: band, y: [chosen, lists], title: Share by band of demand}
   - artifacts/audit/plots/reliability.json:
       {x: predicted, y: observed, title: Reliability}

@@ -202,11 +202,17 @@ rank:
 debias:
   # Share of validation NDCG@10 to trade for fairer exposure.
   budget: 0.02
-  # A fixed strength, 0 for none. null: the fairest within the budget.
+  # Least share of slots to seek for items with no demand.
+  floor: 0.03
+  # A catalogue column, such as seller, whose values are evened out too.
+  column: null
+  # Even out bands of recent demand, or the papers' popularity (DGU).
+  groups: demand
+  # FSGR's correction at a fixed strength, and no offsets. 0: neither.
   strength: null
   # Correct the scores when decoding, or the loss in stage two.
   form: decode
-  # Events to correct by: item, recent, prefix or token. null: item, or recent where that is fairer.
+  # Correct by item, recent, prefix or token events, in place of the offsets.
   frequencies: null
   # How a token's correction changes by level: rising, falling or flat.
   schedule: rising
@@ -255,10 +261,12 @@ intake:
   max_mix_change: 0.25
 
 gate:
-  # Reject a model whose NDCG@10 is surely more than this share below a rival's.
-  margin: 0.05
-  # Reject one whose DGU is surely this much above the champion's.
-  fairness_margin: 0.2
+  # Reject a model whose NDCG@10 is surely over this share below a rival's. null: debias.budget.
+  margin: null
+  # Reject one whose demand gap is surely above this, and the best baseline's.
+  max_gap: 0.5
+  # Reject one whose demand gap is surely this much above the champion's.
+  fairness_margin: 0.1
   # Reject one whose probabilities are surely off by this factor.
   calibration_margin: 2
   # Hold a model that passes until a person runs `fairsid models promote`.

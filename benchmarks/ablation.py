@@ -11,17 +11,14 @@ import numpy as np
 import pandas as pd
 from protocols import PROTOCOLS, as_audited, files, parser, print_means, run_until
 
-from fairsid.audit.evaluate import list_quality, token_use
+from fairsid.audit.evaluate import HeldOut, token_use
 from fairsid.audit.metrics import K, group_unfairness
 from fairsid.data.counts.activity import popularity_groups
 from fairsid.data.events import Part
 from fairsid.model.network import GenerativeModel
-from fairsid.ranking.lists import Ranked
-from fairsid.ranking.policy import Policy
 from fairsid.ranking.ranker import Ranker, RankerShape
-from fairsid.ranking.replay import Replay
+from fairsid.ranking.replay import Trace, replay
 from fairsid.ranking.scorer import Scorer
-from fairsid.training.debias import pick_strength
 from fairsid.workspace.workspace import Workspace
 
 PLAIN, OFF = {"tokenize.method": "rq_vae"}, {"debias.strength": 0}
@@ -36,9 +33,9 @@ PAPERS = {
     "recommend.beam_width": 30,
     "train.max_epochs": 12,
 }
-RERANKED, CANDIDATES = "re-ranking by popularity", 50
 ROWS: dict[str, dict[str, Any]] = {
     "default": {},
+    "unbalanced": OFF,
     "without times": {"rank.without": ["features.freshness", "features.timing"]},
     "plain reference": PLAIN | NO_CRAB | OFF,
     "BSQ alone": NO_CRAB | OFF,
@@ -46,24 +43,13 @@ ROWS: dict[str, dict[str, Any]] = {
     "CRAB with no split": PLAIN | NO_SPLIT | OFF,
     "HFC in training": PLAIN | NO_CRAB | IN_TRAINING,
     "HFC at decoding": PLAIN | NO_CRAB | {"debias.frequencies": "token"},
-    "item correction alone": PLAIN | NO_CRAB,
-    RERANKED: PLAIN | NO_CRAB | OFF,
+    "offsets alone": PLAIN | NO_CRAB,
+    "re-ranking by popularity": {"debias.frequencies": "item"},
     # These generate every level, and rank by the ID's probability alone.
     "papers: plain": PAPERS | PLAIN | NO_CRAB | OFF,
     "papers: CRAB": PAPERS | PLAIN | OFF,
     "papers: FSGR": PAPERS | NO_CRAB | IN_TRAINING,
 }
-
-
-class Reranking(Replay):
-    """The best candidates, less a multiple of their percentile of popularity."""
-
-    def lists(self, k: int, policy: Policy | None = None) -> Ranked:
-        policy = policy or self.scorer.policy
-        items, scores, logits = super().lists(CANDIDATES, policy.at(0))
-        percentile = pd.Series(self.scorer.state.generator.counts).rank(pct=True).to_numpy()
-        order = np.argsort(4 * policy.correction.strength * percentile[items] - scores)
-        return Ranked(np.take_along_axis(items, order[:, :k], 1), scores, logits)
 
 
 def by_id_alone(workspace: Workspace) -> Scorer:
@@ -79,25 +65,21 @@ def by_id_alone(workspace: Workspace) -> Scorer:
 def measure(row: str, workspace: Workspace) -> dict[str, float]:
     dataset, test = workspace.dataset, workspace.dataset.requests(Part.TEST)
     scorer = by_id_alone(workspace) if row.startswith("papers") else as_audited(workspace).scorer
-    policy, model, answers = scorer.policy, scorer.model, Reranking if row == RERANKED else Replay
-    if row == RERANKED:
-        validation = Reranking(scorer, dataset, dataset.requests(Part.FIT), CANDIDATES)
-        policy = pick_strength(policy, validation, dataset, workspace.settings.debias.budget)
+    policy, model, window = scorer.policy, scorer.model, HeldOut(dataset, Trace.of(dataset, test))
     found, seen = (
-        answers(scorer.under(its), dataset, test, K).lists(K).items
+        replay(scorer.under(its), dataset, test, K).items
         for its in (policy, policy.model_copy(update={"exclude_seen": False}))
     )
     targets, groups = test.targets.pairs()[1], popularity_groups(dataset.item_counts())
     levels = token_use(model.items, found[found >= 0], targets)
     figures = {"recall", "ndcg", "tail_recall", "mgu", "dgu", "item_gini", "coverage"}
-    with_seen = list_quality(seen, test, dataset.item_counts())
-    return list_quality(found, test, dataset.item_counts()).model_dump(include=figures) | {
+    with_seen = window.quality(seen)
+    return window.quality(found).model_dump(include=figures) | {
         "token_gini": np.mean([level.recommended_gini for level in levels]),
         "true_token_gini": np.mean([level.target_gini for level in levels]),
         "true_dgu": np.ptp(group_unfairness(targets, test.histories, groups)),
         "least_codebook_use": min(level.coverage for level in levels),
         "worst_codebook_gini": max(level.catalogue_gini for level in levels),
-        "strength": policy.correction.strength,
         "recall_with_seen": with_seen.recall,
         "ndcg_with_seen": with_seen.ndcg,
     }

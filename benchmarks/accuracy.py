@@ -24,6 +24,7 @@ FIGURES = [
     "ndcg",
     "tail_recall",
     "new_item_recall",
+    "demand_gap",
     "mgu",
     "dgu",
     "item_gini",

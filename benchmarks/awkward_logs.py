@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 import fairsid
-from fairsid.audit.gate import GateSettings, decide
+from fairsid.audit.gate import decide
 from fairsid.audit.results import Audit
 from fairsid.data.sample import generate_shop
+from fairsid.training.debias import DebiasSettings
 
 
 def grocery(users: int = 600, items: int = 800) -> pd.DataFrame:
@@ -41,7 +42,7 @@ def main() -> None:
     rows = {}
     for name, events, items in logs():
         audit = Audit.model_validate(fairsid.fit(events, items).bundle.audit)
-        best = max(audit.comparisons, key=lambda comparison: comparison.rival_ndcg)
+        best = audit.best_baseline
         rows[name] = {
             "events": len(events),
             "NDCG@10": audit.model.ndcg,
@@ -49,7 +50,7 @@ def main() -> None:
             "its NDCG@10": best.rival_ndcg,
             "difference from": best.low,
             "to": best.high,
-            "approved": decide(audit.comparisons, GateSettings()).approved,
+            "approved": decide(audit.comparisons, DebiasSettings().budget).approved,
         }
     print(pd.DataFrame.from_dict(rows, orient="index").round(4).to_string())
 

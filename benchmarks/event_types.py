@@ -13,7 +13,7 @@ from fairsid import Recommender
 from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.metrics import K, ndcg, recall
 from fairsid.data.events import Part
-from fairsid.ranking.replay import replay
+from fairsid.ranking.replay import Trace, replay
 
 SEEN = {"recommend.exclude_seen": False}
 PURCHASES = SEEN | {"objective": ["purchase"]}
@@ -37,7 +37,7 @@ def main() -> None:
     for name, workspace in workspaces.items():
         scorer = Recommender(as_audited(workspace).bundle, snapshot).scorer
         lists[name] = replay(scorer, dataset, requests, K).items
-    lists |= baseline_lists(dataset, as_audited(typed).scorer.state.vectors.cpu(), requests, False)
+    lists |= baseline_lists(as_audited(typed).scorer, dataset, Trace.of(dataset, requests))
     table = {
         name: {
             "Recall@10": recall(its, requests.targets).mean(),

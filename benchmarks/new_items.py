@@ -7,13 +7,24 @@ import numpy as np
 import pandas as pd
 from protocols import PROTOCOLS, as_audited, files, parser, print_means, run_until
 
-from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.metrics import K, ndcg, recall
 from fairsid.data.events import Part
-from fairsid.ranking.lists import rank
+from fairsid.data.histories import Queries
+from fairsid.ranking.lists import batches, rank
 from fairsid.ranking.restrictions import ItemMask, Restrictions
+from fairsid.ranking.scorer import Scorer
 
 SHARE = 0.05
+
+
+def text_neighbours(scorer: Scorer, queries: Queries) -> np.ndarray:
+    """Over the whole catalogue, new items and old alike."""
+    lists = []
+    for rows in batches(np.arange(len(queries))):
+        likeness = scorer.profiles(queries[rows]).text @ scorer.state.vectors.T
+        likeness[queries.histories[rows].pairs()] = -np.inf
+        lists.append(likeness.topk(K).indices.cpu().numpy())
+    return np.concatenate(lists)
 
 
 def main() -> None:
@@ -40,8 +51,7 @@ def main() -> None:
             name: rank(scorer, queries, K, Restrictions.of_seen(test.histories, True, mask)).items
             for name, mask in {"fairsid": None, "new items barred": ItemMask(~is_new)}.items()
         }
-        rivals = baseline_lists(dataset, scorer.state.vectors.cpu(), test, True)
-        lists["text neighbours"] = rivals["text neighbours"]
+        lists["text neighbours"] = text_neighbours(scorer, queries)
         table = {
             name: {
                 "recall on new items": recall(its, test.targets)[wants_new].mean(),

@@ -22,7 +22,12 @@ from fairsid.workspace.template import STAGES
 from fairsid.workspace.workspace import Workspace
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
-    "literature": {"split.method": "leave_last_out", "recommend.exclude_seen": True},
+    "literature": {
+        "split.method": "leave_last_out",
+        "recommend.exclude_seen": True,
+        "debias.groups": "popularity",
+        "retrain.last_pass_epochs": 0,  # Only the audited weights are measured.
+    },
     "time": {"split.targets": None},  # 80/10/10
 }
 # The settings that decide each stage's output, those of the stages before it included.
@@ -33,8 +38,11 @@ _DECIDED_BY = {
     "tokenize": _TOKENS,
     "rebalance": (*_TOKENS, "rebalance"),
     "train": (*_TOKENS, "model", "train", "recommend"),
-    "finetune": (*_TOKENS, "model", "train", "recommend", "rebalance", "finetune", "debias"),
+    "finetune": (*_TOKENS, "model", "train", "recommend", "rebalance", "finetune"),
 }
+_DECIDED_BY |= dict.fromkeys(
+    ("rank", "calibrate", "refit"), (*_DECIDED_BY["finetune"], "rank", "calibrate", "retrain")
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,9 @@ class SharedStages(Workspace):
     def output(self, stage: str) -> Path:
         sections = _DECIDED_BY.get(stage)
         decisive = self.settings.model_dump(include=sections and set(sections))
+        learnt = self.settings.debias.correction("train")
+        if learnt.strength and "finetune" in (sections or ()):
+            decisive["learnt"] = learnt.model_dump()
         return self.root / f"{stage}-{sha256(json.dumps(decisive).encode()).hexdigest()[:12]}"
 
 
@@ -69,7 +80,7 @@ def run_until(
 
 
 def as_audited(workspace: Workspace) -> Recommender:
-    bundle = Bundle.load(workspace.output("audit") / "bundle", workspace.device)
+    bundle = Bundle.load(workspace.bundle, workspace.device, audited=True)
     return Recommender(bundle, workspace.snapshot())
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from protocols import files, parser
 
-from fairsid.audit.evaluate import list_quality
+from fairsid.audit.evaluate import HeldOut
 from fairsid.audit.gate import judge
 from fairsid.audit.metrics import K
 from fairsid.data.checks import write_default_suites
@@ -24,7 +24,7 @@ from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import Inputs, read_inputs
 from fairsid.hardware import CPU
 from fairsid.id_index import rows_in
-from fairsid.ranking.replay import replay
+from fairsid.ranking.replay import Trace, replay
 from fairsid.recommend.recommender import Recommender
 from fairsid.stages import run_stage
 from fairsid.stages.validate import validate
@@ -65,7 +65,7 @@ def run(folder: Path, inputs: Inputs, parent: Path | None) -> tuple[Path, float]
 
 
 def next_month(inputs: Inputs, start: int, cache: Path):
-    """A function from a bundle to its NDCG@10, DGU and O/E on the requests from `start` on."""
+    """A function from a bundle to its figures on the requests from `start` on."""
     dataset = prepare(inputs, SETTINGS.split)
     part = np.where(dataset.events.time < start, Part.TRAIN, Part.TEST)
     facts = dataset.facts.model_copy(update={"window_starts": [start, start]})
@@ -75,13 +75,16 @@ def next_month(inputs: Inputs, start: int, cache: Path):
 
     def score(bundle: Bundle) -> dict[str, float]:
         scorer = bundle.scorer_for(snapshot)
-        lists, _, logits = replay(scorer, dataset, requests, K)
-        lengths = requests.histories.lengths.repeat(K)
-        counts = dataset.events_so_far(lists.ravel(), requests.time.repeat(K))
-        chances = bundle.calibrator.in_situation(logits.reshape(-1, 1), lengths, counts, ())
+        lists, _, logits, visits = replay(scorer, dataset, requests, K)
+        expected = sum(
+            bundle.calibrator.in_situation(
+                logits[rows].reshape(-1, 1), visits[rows].repeat(K), lists[rows].ravel(), then, ()
+            ).sum()
+            for rows, then in dataset.periods(requests.time)
+        )
         hits = requests.targets.holds(lists).sum()
-        found = list_quality(lists, requests, dataset.item_counts())
-        return {"NDCG": found.ndcg, "DGU": found.dgu, "O/E": hits / chances.sum()}
+        found = HeldOut(dataset, Trace.of(dataset, requests)).quality(lists)
+        return {"NDCG": found.ndcg, "demand gap": found.demand_gap, "O/E": hits / expected}
 
     return score
 

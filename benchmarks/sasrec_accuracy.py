@@ -13,9 +13,10 @@ from pathlib import Path
 from peers.sasrec import sasrec
 from protocols import PROTOCOLS, files, parser, run_until
 
-from fairsid.audit.evaluate import list_quality
+from fairsid.audit.evaluate import HeldOut
 from fairsid.audit.metrics import ndcg
 from fairsid.data.events import Part
+from fairsid.ranking.replay import Trace
 
 PATIENCE = 8
 
@@ -44,7 +45,7 @@ def main() -> None:
                 break
         call("restore")
         call("recommend test")
-        quality = list_quality(lists(), test, dataset.item_counts())
+        quality = HeldOut(dataset, Trace.of(dataset, test)).quality(lists())
     print(json.dumps({"validation_ndcg": curve, "test": quality.model_dump()}))
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import pandas as pd
 
 STAGES = ("validate", "embed", "tokenize", "rebalance", "train", "finetune", "rank")
-STAGES += ("calibrate", "audit", "refit")
+STAGES += ("calibrate", "refit", "balance", "audit")
 ONE_EPOCH = ("train.max_epochs", "finetune.max_epochs", "retrain.last_pass_epochs")
 # What the flow does after the stages. This process imports no part of fairsid, since a child's
 # peak memory starts from its parent's.

@@ -130,8 +130,9 @@ def main() -> None:
         len(some) / seconds(lambda: rank(beam, some, K), 1),
     )
     print(f"The beam finds {found:.1%} of the exact top ten, for {rate:.0f} users a second")
-    logits, ones = np.zeros((K, 1), "f"), np.ones(K, int)
-    each = seconds(lambda: ours.bundle.calibrator.in_situation(logits, ones, ones, ()), 500)
+    items, _, logits, visits = rank(exact, some[:1], K)
+    pairs = logits[0], visits.repeat(K), items[0], exact.state.activity
+    each = seconds(lambda: ours.bundle.calibrator.in_situation(*pairs, ()), 500)
     print(f"Calibrating a list: {1000 * each:.3f} ms")
 
 

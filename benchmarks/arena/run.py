@@ -11,7 +11,7 @@ import argparse
 import json
 import subprocess
 import time
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,25 +19,44 @@ import numpy as np
 import pandas as pd
 from protocol import cut, demand_gap, ndcg
 
-import fairsid
 from fairsid import Recommender
+from fairsid.data.checks import write_default_suites
+from fairsid.data.reading.inputs import read_inputs
+from fairsid.overrides import apply_overrides
 from fairsid.progress import show_log
 from fairsid.ranking.features import DEFAULT_GROUPS
 from fairsid.ranking.sources import FILLERS
 from fairsid.recommend.messages import Request
+from fairsid.stages import run_stage
+from fairsid.stages.validate import validate
+from fairsid.store.bundle import Bundle
+from fairsid.workspace.settings import PipelineSettings
+from fairsid.workspace.template import STAGES
+from fairsid.workspace.workspace import Workspace
 
 TREES = "boosted trees"
+# Each reruns the last two stages, which train nothing.
+VARIANTS = {
+    "budget 0.15": {"debias.budget": 0.15},
+    "re-ranking by popularity": {"debias.frequencies": "recent"},
+}
 
 
-def served(data: Path, folder: Path, peer: Path, never_sold: int) -> Recommender:
-    if not (folder / "rivals.json").exists():
-        cut(data, folder, never_sold)
-        subprocess.run([peer, Path(__file__).with_name("rivals.py"), folder], check=True)
-    if not (folder / "model").exists():
-        start = time.process_time()
-        fairsid.fit(folder / "past.parquet", folder / "items.parquet").save(folder / "model")
-        (folder / "seconds").write_text(f"{time.process_time() - start:.0f}")
-    return Recommender.load(folder / "model")
+def served(folder: Path, name: str = "model", changes: dict | None = None) -> Recommender:
+    """What `fairsid.fit` gives, with the stages' outputs kept."""
+    if not (folder / name).exists():
+        start, settings = time.process_time(), apply_overrides(PipelineSettings, {}, changes or {})
+        workspace = Workspace(folder / "stages", settings)
+        if not changes:
+            write_default_suites(workspace.expectations)
+            inputs = folder / "past.parquet", folder / "items.parquet", None, settings.data
+            validate(read_inputs(*inputs), workspace, workspace.output("validate"))
+        for stage in STAGES[STAGES.index("balance") if changes else 1 :]:
+            run_stage(workspace, stage)
+        bundle = Bundle.load(workspace.bundle, workspace.device)
+        Recommender(bundle, workspace.snapshot()).save(folder / name)
+        (folder / name / "seconds").write_text(f"{time.process_time() - start:.0f}")
+    return Recommender.load(folder / name)
 
 
 def questions(asked: dict, timed: bool = True) -> list[Request]:
@@ -62,12 +81,29 @@ def answer(recommender: Recommender, requests: list[Request]) -> tuple[list[list
     return [[item.item_id for item in items] for items in found], expected
 
 
+def count_hits(lists: list[list[str]], requests: list[dict]) -> int:
+    return sum(len(set(a) & set(b["targets"])) for a, b in zip(lists, requests, strict=True))
+
+
 def compare(recommender: Recommender, folder: Path, asked: dict) -> dict[str, float]:
     requests, past = asked["requests"], pd.read_parquet(folder / "past.parquet")
     rivals = json.loads((folder / "rivals.json").read_text())
     lists, expected = answer(recommender, questions(asked))
     ours, trees = ndcg(lists, requests), ndcg(rivals[TREES], requests)
-    hits = sum(len(set(a) & set(b["targets"])) for a, b in zip(lists, requests, strict=True))
+    plain, variants = (
+        copy(recommender),
+        {name: served(folder, name, its) for name, its in VARIANTS.items()},
+    )
+    plain.scorer = plain.scorer.under(plain.scorer.policy.at(0))
+    others = {}
+    for name, variant in ({"no balancing": plain} | variants).items():
+        found, expects = answer(variant, questions(asked))
+        others[f"{name}: NDCG"] = ndcg(found, requests).mean()
+        others[f"{name}: demand gap"] = demand_gap(found, requests, past)
+        others[f"{name}: observed over expected"] = count_hits(found, requests) / expects
+    by_age = pd.DataFrame(recommender.bundle.audit["by_age"])
+    hours = (np.array([its["now"] for its in requests]) - past.timestamp.max()) / 3600
+    at_their_ages = by_age.iloc[by_age.to_hours[:-1].searchsorted(hours)].mean()
     return {
         "requests": len(requests),
         "best simple rule": max(
@@ -79,18 +115,20 @@ def compare(recommender: Recommender, folder: Path, asked: dict) -> dict[str, fl
         "its 95% margin": 1.96 * (ours - trees).std() / len(ours) ** 0.5 / trees.mean(),
         "with bare ids": ndcg(answer(recommender, questions(asked, False))[0], requests).mean(),
         "its audit": recommender.bundle.audit["model"]["ndcg"],
+        "its audit, at these ages": at_their_ages.ndcg,
+        "the 95% margin of its NDCG": 1.96 * ours.std() / len(ours) ** 0.5,
         "demand gap: trees": demand_gap(rivals[TREES], requests, past),
         "demand gap: fairsid": demand_gap(lists, requests, past),
-        "observed over expected": hits / expected,
+        "observed over expected": count_hits(lists, requests) / expected,
         "slots with no event": 1 - pd.Series(np.ravel(lists)).isin(past.item_id).mean(),
-        "CPU seconds of fit": int((folder / "seconds").read_text()),
-    }
+        "CPU seconds of fit": int((folder / "model" / "seconds").read_text()),
+    } | others
 
 
 def ablate(recommender: Recommender, asked: dict) -> dict[str, float]:
     """The change in NDCG with a source off, or a group of features at its mean. No retraining."""
     scorer, requests = recommender.scorer, questions(asked)
-    variants = {"all": scorer, "no correction": scorer.under(scorer.policy.at(0))}
+    variants = {"all": scorer}
     for name in (name for name in scorer.policy.sources if name not in FILLERS):
         others = {n: depth for n, depth in scorer.policy.sources.items() if n != name}
         variants[f"source.{name}"] = scorer.under(
@@ -119,14 +157,20 @@ def main() -> None:
     show_log()
     for data in options.folders:
         folder = options.work / f"{data.name}{f'-{options.never_sold}' * bool(options.never_sold)}"
-        recommender = served(data, folder, options.peer_python, options.never_sold)
+        if not (folder / "rivals.json").exists():
+            cut(data, folder, options.never_sold)
+            rivals = Path(__file__).with_name("rivals.py")
+            subprocess.run([options.peer_python, rivals, folder], check=True)
+        recommender = served(folder)
         asked = json.loads((folder / "requests.json").read_text())
         table[data.name] = compare(recommender, folder, asked)
         if options.ablate:
             ablations[data.name] = ablate(recommender, asked)
     print(pd.DataFrame(table).round(4).to_string())
-    ratios = [its["over the trees"] for its in table.values()]
-    print(f"\nGeometric mean over the trees: {np.exp(np.log(ratios).mean()):.3f}")
+    figures = pd.DataFrame(table)
+    gaps = figures.filter(like="demand gap", axis=0) / figures.loc["demand gap: trees"]
+    ratios = pd.concat([figures.loc[["over the trees"]], gaps.drop("demand gap: trees")])
+    print(f"\nGeometric means over the trees'\n{np.exp(np.log(ratios).mean(axis=1)).round(3)}")
     if ablations:
         print(f"\n{pd.DataFrame(ablations).round(3).to_string()}")
 

@@ -5,7 +5,9 @@ from sklearn.metrics import log_loss
 from fairsid import InputError
 from fairsid.audit.probabilities import plain_calibrators
 from fairsid.calibration.calibrator import Calibrator
-from fairsid.calibration.contexts import HISTORY, POPULARITY, POSITION
+from fairsid.calibration.contexts import HISTORY, POPULARITY, POSITION, own_contexts
+from fairsid.data.counts.activity import Activity
+from fairsid.ranking.profiles import VISIT
 
 
 def bent_scores(rows, seed):
@@ -40,18 +42,40 @@ def test_it_recovers_the_true_probability_and_beats_platt_and_plain_isotonic_reg
     assert log_loss(held_out, predicted) < min(log_loss(held_out, its) for its in rivals)
 
 
+def pairs(lengths, counts, away=np.nan):
+    """Visits, items and a snapshot's counts. Each row has an item of its own."""
+    visits, counts = np.zeros(len(lengths), VISIT), np.array(counts)
+    visits["events"], visits["away"] = lengths, away
+    columns = dict.fromkeys(["events", "last_tenth", "recent"], counts)
+    return visits, np.arange(len(counts)), Activity(columns, {}, None, None, None, None)
+
+
+def test_it_learns_the_time_since_the_last_visit_and_the_band_and_copes_with_no_time():
+    random = np.random.default_rng(0)
+    away, scores = random.choice([60, 10**7, np.nan], 9000), random.normal(size=(9000, 1))
+    visits, items, activity = pairs(np.full(9000, 3), random.choice([0, 9], 9000), away)
+    shifts = np.select([away < 100, away > 100], [0.7, -0.7]) - (activity.counts == 0)
+    truth = 1 / (1 + np.exp(-(scores[:, 0] + shifts - 1)))
+    contexts = own_contexts(visits, items, activity)
+    del contexts[POPULARITY]
+    fitted = Calibrator.fit(scores, contexts, {"next": random.random(9000) < truth}, 1)
+    cached = fitted.in_situation(scores, visits, items, activity, ())
+    assert cached == pytest.approx(fitted.probabilities(scores, contexts))
+    assert np.abs(cached[:, 0] - truth).mean() < 0.025
+
+
 def test_cached_curves_and_a_saved_copy_give_the_layer_s_own_probabilities(fitted, tmp_path):
     fitted.save(tmp_path / "calibrator")
     loaded, (scores, contexts, _, _) = Calibrator.load(tmp_path / "calibrator"), bent_scores(99, 2)
     contexts |= {POSITION: np.full(99, 2), "device": np.full(99, "phone")}
     situation = ("device", "Phone"), (POSITION, 2)
-    cached = loaded.in_situation(scores, contexts[HISTORY], contexts[POPULARITY], situation)
+    cached = loaded.in_situation(scores, *pairs(contexts[HISTORY], contexts[POPULARITY]), situation)
     assert cached == pytest.approx(fitted.probabilities(scores, contexts))
 
 
 def test_an_unseen_context_gets_the_shared_curve(fitted):
     def chance(*situation):
-        return fitted.in_situation(np.array([[22.0]]), np.array([3]), np.array([3]), situation)
+        return fitted.in_situation(np.array([[22.0]]), *pairs([3], [3]), situation)
 
     phone, fridge, desk = (chance(("device", name)) for name in ("phone", "fridge", "desk"))
     assert phone < fridge == chance() < desk

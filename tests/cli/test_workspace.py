@@ -85,24 +85,33 @@ def test_a_second_run_runs_only_a_stage_that_was_added_and_registers_no_duplicat
     assert len(list(copy.glob("bentos/built/bentos/fairsid/v1-*"))) == 1
 
 
-def test_after_a_calibration_change_dvc_reruns_only_calibrate_and_what_follows(copy, command):
+def test_dvc_reruns_only_the_stages_that_a_change_of_calibration_or_budget_affects(copy, command):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (["add", "."], ["commit", "-qm", "Start"]):
         subprocess.run(["git", *identity, *words], cwd=copy, check=True)
     params = copy / "params.yaml"
     params.write_text(params.read_text().replace("shrinkage: 1.0", "shrinkage: 50.0"))
     repro = command("repro", module="dvc", cwd=copy)
-    assert re.findall(r"Running stage '(\w+)'", repro.stdout) == ["calibrate", "audit", "refit"]
+    assert re.findall(r"Running stage '(\w+)'", repro.stdout) == [
+        "calibrate",
+        "refit",
+        "balance",
+        "audit",
+    ]
     changed = json.loads(command("metrics", "diff", "--json", module="dvc", cwd=copy).stdout)
     assert "log_loss" in changed["metrics.json"]
     assert "ndcg_at_10" not in changed["metrics.json"]
+    params.write_text(params.read_text().replace("budget: 0.02", "budget: 0.15"))
+    status = json.loads(command("status", "--json", module="dvc", cwd=copy).stdout)
+    assert status.keys() == {"balance", "audit"}
     plots = json.loads(command("plots", "show", "--json", module="dvc", cwd=copy).stdout)
     assert (len(plots["data"]), plots.get("errors")) == (3, None)
 
 
 def test_a_worse_model_is_rejected_and_can_be_promoted_by_hand(copy, command):
     run = command("run", "-C", copy, "--set", "debias.strength=5", status=3)
-    assert "Worse than the champion (version 1), beyond the margin" in run.stdout
+    assert "Worse than the champion (version 1), beyond the 2% allowed" in run.stdout
+    assert "Version 2. Do not ship it. Worse than" in run.stdout
     assert "fairsid models promote 2" in run.stdout
     assert [Recommender.load(copy, name).version for name in ("champion", "latest")] == [1, 2]
     assert "--reason" in command("models", "promote", 2, "-C", copy, "--force", status=2).stderr

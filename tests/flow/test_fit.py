@@ -13,7 +13,7 @@ from fairsid.data.events import Part
 from fairsid.data.histories import NO_TIME
 from fairsid.data.sample import generate_shop
 from fairsid.ranking.lists import rank
-from fairsid.ranking.replay import replay
+from fairsid.ranking.replay import Trace, replay
 
 
 def assert_same_model(first, second):
@@ -30,9 +30,7 @@ def assert_same_model(first, second):
 def against_baselines(recommender, dataset):
     """The model's test NDCG over the best baseline's."""
     requests, scorer = dataset.requests(Part.TEST), recommender.scorer
-    rivals = baseline_lists(
-        dataset, scorer.model.items.vectors, requests, scorer.policy.exclude_seen
-    )
+    rivals = baseline_lists(scorer, dataset, Trace.of(dataset, requests))
     ours = ndcg(replay(scorer, dataset, requests, 10)[0], requests.targets).mean()
     return ours / max(ndcg(lists, requests.targets).mean() for lists in rivals.values())
 

@@ -20,6 +20,7 @@ from fairsid.operations import items
 from fairsid.operations.forget import forget
 from fairsid.registry.registry import open_registry
 from fairsid.release import promotion
+from fairsid.release.baseline import register_baseline
 from fairsid.release.snapshots import publish
 from fairsid.stages import run_stage
 from fairsid.store.amendments import Amendments
@@ -130,6 +131,26 @@ def test_the_refit_s_probabilities_are_at_the_level_that_the_newest_window_showe
     before, after = (its.lists(queries, 10)[2].mean() for its in (audited, served))
     observed = before * Audit(**served.bundle.audit).metrics()["observed_over_expected"]
     assert after == pytest.approx(observed, rel=0.35)
+
+
+def test_the_best_baseline_is_served_as_it_was_audited_and_is_no_run_s_parent(folder):
+    workspace = Workspace.open(folder)
+    best = Audit.load(workspace.bundle).best_baseline
+    with pytest.raises(InputError, match='Choose from "best sellers"'):
+        register_baseline(workspace, "oracle")
+    version = register_baseline(workspace, None)
+    assert promotion.gate(workspace, version).rival == 2
+    with open_registry(workspace.store, workspace.settings.registry) as registry:
+        registry.promote(version, "A trial", force=True)
+    served = Recommender.load(folder)
+    audit = Audit(**served.bundle.audit)
+    assert (served.bundle.facts.baseline, version) == (best.rival, 3)
+    assert audit.model.ndcg == pytest.approx(best.rival_ndcg)
+    assert audit.metrics()["observed_over_expected"] == pytest.approx(1, abs=0.4)
+    assert "is the simple rule" in render_report(audit, served.bundle.facts, "it")
+    assert len(served.recommend(USER).items) == len(served.recommend("nobody").items) == 10
+    begin(folder, {"split.share": 0.09})
+    assert read_pin(folder).version is None
 
 
 def test_a_copy_may_not_feed_the_replicas_and_on_taking_over_undoes_no_recall_or_erasure(

@@ -86,4 +86,4 @@ def test_fit_shows_its_stages_beside_the_caller_s_own_accelerator(shop, quick, t
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )
-    assert (done.returncode, "Stage 10 of 10: refit" in done.stderr) == (0, True), done.stderr
+    assert (done.returncode, "Stage 11 of 11: audit" in done.stderr) == (0, True), done.stderr

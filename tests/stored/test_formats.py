@@ -80,8 +80,9 @@ def test_training_asks_for_the_upgrade_which_gives_today_s_pipeline_once(format_
     require_upgraded(format_2)
     for name in ("dvc.yaml", *FLOWS, "bentos/service.py"):
         assert (format_2 / name).read_text() == (TEMPLATE / name).read_text()
+    gate = before.settings.gate.model_copy(update={"fairness_margin": 0.1})
     assert Workspace.open(format_2).settings == before.settings.model_copy(
-        update={"embed": EmbedSettings()}
+        update={"embed": EmbedSettings(), "gate": gate}
     )
     assert "no event yet" not in (format_2 / "params.yaml").read_text()
     assert upgrade(format_2) == []

@@ -91,7 +91,7 @@ def test_the_clicks_order_and_probabilities_depend_on_no_filter(with_clicks, use
         [i.probability for i in whole], rel=1e-3
     )
     ranked = rank(recommender.scorer, recommender.snapshot.queries(0)[:5], 10)
-    assert np.array_equal(ranked.scores, ranked.logits[..., 0])
+    assert np.allclose(np.exp(ranked.scores), 1 / (1 + np.exp(-ranked.logits[..., 0])))
 
 
 def test_an_impression_is_scored_without_its_own_clicks_or_later_ones(with_clicks, log):

@@ -78,7 +78,7 @@ def test_no_feature_of_a_request_changes_when_later_events_do(
 ):
     # The parent's test window, and some of its validation, lie in the child's validation.
     parent = (
-        run(tmp_path / "parent", log[: int(0.9 * len(log))], quick, "refit").bundle
+        run(tmp_path / "parent", log[: int(0.9 * len(log))], quick, "audit").bundle
         if warm
         else None
     )
@@ -91,7 +91,7 @@ def test_no_feature_of_a_request_changes_when_later_events_do(
 
     def features(events):
         other = (
-            run(tmp_path / "other", events[: int(0.9 * len(log))], quick, "refit").bundle
+            run(tmp_path / "other", events[: int(0.9 * len(log))], quick, "audit").bundle
             if warm and events is changed
             else parent
         )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairsid.audit.metrics import gap, user_weights
 from fairsid.audit.results import Comparison
 from fairsid.ragged import Array
 
@@ -27,17 +28,37 @@ def interval(values: Array, users: Array, over: Array | None = None) -> tuple[fl
     return float(low), float(high)
 
 
+def mean_interval(values: Array, users: Array) -> tuple[float, float]:
+    """`interval` for the mean over users."""
+    weights = user_weights(users)
+    return interval(values * weights, users, weights)
+
+
 def compare(rival: str, ours: Array, theirs: Array, users: Array) -> Comparison:
     """ours, theirs: [requests] NDCG on the same requests."""
-    low, high = interval(ours - theirs, users)
+    (low, high), weights = mean_interval(ours - theirs, users), user_weights(users)
     return Comparison(
         rival=rival,
         requests=len(users),
-        rival_ndcg=theirs.mean(),
-        difference=(ours - theirs).mean(),
+        users=len(np.unique(users)),
+        rival_ndcg=weights @ theirs,
+        difference=weights @ (ours - theirs),
         low=low,
         high=high,
     )
+
+
+def compare_gaps(ours: Array, theirs: Array, users: Array) -> tuple[float, float]:
+    """A 95% interval for our gap less theirs. Each is [requests, groups] shown less chosen."""
+    user, weights = np.unique(users, return_inverse=True)[1], user_weights(users)
+    columns = np.hstack([ours, theirs]).T * weights
+    by_user = np.stack([np.bincount(user, column) for column in columns], 1)
+    means = resampled_ratios(by_user, np.bincount(user, weights)[:, None])
+    first, second = map(gap, np.hsplit(means, 2))
+    # Noise only widens a gap, so the redrawn ones are centred on the measured one.
+    spread = np.quantile(first - second - (first - second).mean(), [0.025, 0.975])
+    low, high = gap(weights @ ours) - gap(weights @ theirs) + spread
+    return float(low), float(high)
 
 
 def simultaneous_margins(observed: Array, expected: Array) -> Array:

@@ -8,18 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairsid.audit.results import CONSTANT, OURS, Audit, CalibrationQuality, ListAudit, TokenUse
-from fairsid.ranking.policy import Policy
+from fairsid.ranking.policy import Frontier
 
 BLUE, ORANGE, GREY = "#2563a8", "#e0913a", "#9aa1ab"
 
 
 def exposure(audit: ListAudit) -> str:
     figure, (axes,) = _canvas()
-    bars = {"Users' histories": (audit.history_shares, GREY)}
+    by_demand = bool(audit.demand_shares)  # Earlier audits know only the papers' fifths.
+    fair = audit.demand_shares or audit.history_shares
+    bars = {"Chosen" if by_demand else "Users' histories": (fair, GREY)}
     if isinstance(audit, Audit):
-        bars["Lists, debiasing off"] = audit.undebiased.exposure, ORANGE
-    bars["Lists"] = audit.model.exposure, BLUE
-    groups = np.arange(len(audit.history_shares))
+        bars["Lists, debiasing off"] = audit.undebiased.bands or audit.undebiased.exposure, ORANGE
+    bars["Lists"], groups = (audit.model.bands or audit.model.exposure, BLUE), np.arange(len(fair))
     for place, (label, (shares, colour)) in enumerate(bars.items()):
         axes.bar(
             groups + 0.27 * (place - len(bars) / 2 + 0.5),
@@ -28,24 +29,25 @@ def exposure(audit: ListAudit) -> str:
             label=label,
             color=colour,
         )
-    axes.set_xticks(groups, ["Most popular", "2nd", "3rd", "4th", "Least popular"])
-    axes.set(xlabel="Fifths of the catalogue", ylabel="Share (%)")
+    axes.set_xticks(groups, ["Top", "2nd", "3rd", "4th", "5th", "None"][: len(groups)])
+    axes.set(xlabel="Bands of demand" if by_demand else "Fifths by popularity", ylabel="Share (%)")
     axes.legend(frameon=False)
     return _svg(figure)
 
 
-def frontier(policy: Policy) -> str:
+def frontier(tried: Frontier) -> str:
     figure, (axes,) = _canvas()
-    axes.plot(*zip(*((trial.dgu, trial.ndcg) for trial in policy.trials), strict=True), color=GREY)
-    for trial in policy.trials:
-        chosen = trial.strength == policy.correction.strength
-        colour, place = BLUE if chosen else GREY, (trial.dgu, trial.ndcg)
-        fill = colour if trial.allowed else "white"
-        axes.plot(*place, "o", color=colour, markerfacecolor=fill, markersize=10 if chosen else 6)
-        label = f"{trial.strength:g}" + ", chosen" * chosen
-        axes.annotate(label, place, (0, 9), textcoords="offset points", ha="center", fontsize=8)
+    lines = {"Re-ranking by popularity": (tried.reranking, ORANGE), "Ours": (tried.trials, BLUE)}
+    for label, (trials, colour) in lines.items():
+        points = [(trial.gap, trial.ndcg) for trial in trials]
+        axes.plot(*zip(*points, strict=True), color=colour, label=label)
+        for trial, point in zip(trials, points, strict=True):
+            axes.plot(*point, "o", color=colour, markerfacecolor=colour if trial.allowed else "w")
+    chosen = tried.chosen.gap, tried.chosen.ndcg
+    axes.annotate("chosen", chosen, (0, 9), textcoords="offset points", ha="center")
     axes.margins(0.08, 0.2)
-    axes.set(xlabel="Popularity bias (DGU)", ylabel="Validation NDCG@10")
+    axes.set(xlabel=tried.measure[0].upper() + tried.measure[1:], ylabel="Validation NDCG@10")
+    axes.legend(frameon=False)
     return _svg(figure)
 
 
@@ -80,7 +82,7 @@ def reliability(quality: CalibrationQuality) -> str:
 
 
 def _canvas(panels: int = 1) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(8, 3), layout="constrained")
+    figure = Figure(figsize=(5.5 + 1.5 * panels, 3), layout="constrained")
     row = list(figure.subplots(1, panels, squeeze=False)[0])
     for axes in row:
         axes.spines[["top", "right"]].set_visible(False)

@@ -31,6 +31,31 @@ def ndcg(lists: Array, targets: Ragged) -> Array:
     return targets.holds(lists) @ gains / ideal
 
 
+def user_weights(users: Array) -> Array:
+    """[requests] weights that sum to 1, in which every user counts the same.
+
+    >>> user_weights(np.array([7, 7, 3])).tolist()
+    [0.25, 0.25, 0.5]
+    """
+    _, user, counts = np.unique(users, return_inverse=True, return_counts=True)
+    return 1 / (counts[user] * len(counts))
+
+
+def shares_by_group(rows: Array, groups: Array, requests: int, size: int) -> Array:
+    """[requests, size] each group's share of a request's entries. rows, groups: [entries]."""
+    counts = np.bincount(rows * size + groups, minlength=requests * size).reshape(requests, size)
+    return counts / counts.sum(1, keepdims=True).clip(min=1)
+
+
+def gap(surplus: Array) -> Array:
+    """The share of the slots that would have to move. surplus: [..., groups] shown less chosen.
+
+    >>> float(gap(np.array([0.75, 0.25, 0]) - np.array([0.25, 0.25, 0.5])))
+    0.5
+    """
+    return np.abs(surplus).sum(-1) / 2
+
+
 def gini(counts: Array) -> float:
     """0 when all counts are equal, near 1 when one takes all.
 

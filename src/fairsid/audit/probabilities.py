@@ -15,7 +15,7 @@ from fairsid.audit.results import (
     ProbabilityQuality,
 )
 from fairsid.calibration.calibrator import Calibrator
-from fairsid.calibration.contexts import BINS, HISTORY, POPULARITY, POSITION
+from fairsid.calibration.contexts import BINS, DEMAND, HISTORY, POSITION
 from fairsid.calibration.examples import Evidence, Examples, held_out_logits
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
@@ -120,8 +120,8 @@ def _context_fits(
 
 
 def _curves(calibrator: Calibrator, examples: Examples, logits: Array, outcome: int) -> list[Curve]:
-    """For a user with a typical history: by position if there is one, else by popularity."""
-    feature = POSITION if POSITION in examples.contexts else POPULARITY
+    """For a user with a typical history: by position if there is one, else by demand."""
+    feature = POSITION if POSITION in examples.contexts else DEMAND
     lengths = examples.contexts[HISTORY]
     typical = lengths > 0 if lengths.any() else lengths == 0
     grid = np.quantile(logits[typical], np.linspace(0.01, 0.99, 25), axis=0)

@@ -6,6 +6,7 @@ from fairsid.audit import charts
 from fairsid.audit.evaluate import SHORT_HISTORY
 from fairsid.audit.live import Live
 from fairsid.audit.results import Audit, ListAudit, Verdict
+from fairsid.audit.summary import duration, findings, headline
 from fairsid.calibration.overlap import MIN_OVERLAP
 from fairsid.store.bundle import BundleFacts
 
@@ -27,6 +28,7 @@ def render_report(
     pages.filters |= {
         "thousands": "{:,}".format,
         "signed": "{:+.4f}".format,
+        "duration": duration,
         "percent": "{:.1%}".format,
     }
     pages.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
@@ -36,6 +38,8 @@ def render_report(
         facts=facts,
         subject=subject,
         verdict=verdict,
+        headline=headline(audit, verdict),
+        findings=findings(audit),
         live=live,
         charts=charts,
         short_history=SHORT_HISTORY,

@@ -10,9 +10,21 @@ from fairsid.store.bundle import AUDIT
 
 OURS, CONSTANT = "Isotonic Layer", "a constant"
 BEST_SELLERS = POPULAR, TRENDING = "best sellers", "recent best sellers"
+VERSION = "fairsid version"  # A rival of another recommender's lists.
+
+
+class Repeats(BaseModel):
+    """Items that the user had chosen before, apart from those that are new to them."""
+
+    slots: float  # The repeats' share of the lists,
+    targets: float  # and of what was chosen.
+    recall: float | None
+    new_to_user_recall: float | None
 
 
 class ListQuality(BaseModel):
+    """Means over users. What may be None was not measured for every stored version."""
+
     recall: float
     ndcg: float
     tail_recall: float | None
@@ -23,6 +35,11 @@ class ListQuality(BaseModel):
     item_gini: float
     coverage: float
     exposure: list[float]  # Share of the slots by popularity group, the most popular first.
+    demand_gap: float | None = None
+    bands: list[float] = []  # The same by band of demand.
+    hits: float | None = None  # Items of a list that were chosen.
+    worth: float | None = None  # The sum of their prices.
+    repeats: Repeats | None = None
 
 
 class Comparison(BaseModel):
@@ -30,6 +47,7 @@ class Comparison(BaseModel):
 
     rival: str
     requests: int
+    users: int | None = None
     rival_ndcg: float
     difference: float
     low: float
@@ -39,23 +57,45 @@ class Comparison(BaseModel):
     def outcome(self) -> Literal["better", "worse", "inconclusive"]:
         return "better" if self.low > 0 else "worse" if self.high < 0 else "inconclusive"
 
-    def sentence(self, remark: str = "") -> str:
-        opening = {"better": "Better than", "worse": "Worse than"}
+    def sentence(self, margin: float | None = None) -> str:
+        """margin: the share of the rival's NDCG that a gate lets the model lose."""
+        openings = {"better": "Better than", "worse": "Worse than"}
+        opening, remark = openings.get(self.outcome, "Inconclusive against"), ""
+        if margin is not None and self.fails(margin):
+            remark = f", beyond the {margin:.0%} allowed"
+        elif margin is not None and self.outcome == "worse":
+            opening, remark = "Behind", f", but not surely by more than the {margin:.0%} allowed"
         return (
-            f"{opening.get(self.outcome, 'Inconclusive against')} {self.rival}{remark}: "
+            f"{opening} {self.rival}{remark}: "
             f"NDCG@10 {self.rival_ndcg + self.difference:.4f} against {self.rival_ndcg:.4f} "
             f"(difference {self.low:+.4f} to {self.high:+.4f})."
         )
+
+    def fails(self, margin: float) -> bool:
+        return self.high < -margin * self.rival_ndcg
+
+
+class AtAge(BaseModel):
+    """Accuracy on a snapshot of this age, with a 95% interval."""
+
+    from_hours: float
+    to_hours: float
+    requests: int
+    ndcg: float
+    low: float
+    high: float
 
 
 class Duel(BaseModel):
     """Two models on the same requests."""
 
     accuracy: Comparison
-    dgu: float
+    demand_gap: float
+    rival_demand_gap: float
+    gap_low: float  # A 95% interval for the difference.
+    gap_high: float
+    dgu: float  # By today's popularity.
     rival_dgu: float
-    dgu_low: float  # A 95% interval for the difference.
-    dgu_high: float
 
 
 class TokenUse(BaseModel):
@@ -119,6 +159,14 @@ class ListAudit(BaseModel):
     history_shares: list[float]
     levels: list[TokenUse]
     data: DataFindings
+    demand_shares: list[float] = []  # Of what users chose, by band.
+    gap_interval: tuple[float, float] | None = None
+    refresh_hours: float | None = None  # The snapshot's greatest age in these figures.
+
+    @property
+    def best_baseline(self) -> Comparison:
+        rules = (its for its in self.comparisons if not its.rival.startswith(VERSION))
+        return max(rules, key=lambda its: its.rival_ndcg)
 
 
 class Audit(ListAudit):
@@ -128,10 +176,11 @@ class Audit(ListAudit):
     undebiased: ListQuality
     calibration: list[CalibrationQuality]
     position_overlap: float | None  # None with no impressions.
+    by_age: list[AtAge] = []
 
     def metrics(self) -> dict[str, float]:
         """The headline figures, for DVC and MLflow."""
-        figures = self.model.model_dump(exclude={"exposure"}, exclude_none=True)
+        figures = self.model.model_dump(exclude={"exposure", "bands", "repeats"}, exclude_none=True)
         names = {"recall": "recall_at_10", "ndcg": "ndcg_at_10"}
         return {names.get(name, name): value for name, value in figures.items()} | {
             "token_gini": sum(level.recommended_gini for level in self.levels) / len(self.levels),

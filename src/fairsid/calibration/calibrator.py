@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Self
 
@@ -13,11 +14,12 @@ from torch import Tensor, nn
 from fairsid.calibration.contexts import (
     BINS,
     HISTORY,
-    POPULARITY,
+    OWN_CONTEXTS,
     POSITION,
     Columns,
     Contexts,
     bin_of,
+    own_contexts,
 )
 from fairsid.calibration.fitting import fit_layer
 from fairsid.calibration.prior import new_layer
@@ -67,23 +69,35 @@ class Calibrator:
 
         visits, items: [rows].
         """
-        lengths, counts = visits["events"], activity.counts[items]
-        outcomes, first = len(self.outcomes), self.layers[0]
-        cell = bin_of(HISTORY, lengths) * len(BINS[POPULARITY]) + bin_of(POPULARITY, counts)
+        own, outcomes, first = (
+            own_contexts(visits, items, activity),
+            len(self.outcomes),
+            self.layers[0],
+        )
+        cell = np.zeros(len(items), np.int64)
+        for name, starts in self._grid.items():
+            cell = cell * len(starts) + bin_of(name, own[name]) + 1
         curve_of = torch.from_numpy((cell[:, None] * outcomes + np.arange(outcomes)).ravel())
-        centred = torch.from_numpy((logits + self.shifts[np.minimum(lengths, 1)]).ravel())
+        centred = torch.from_numpy((logits + self.shifts[np.minimum(own[HISTORY], 1)]).ravel())
         found = first.follow(self._curves(situation), curve_of, centred)  # type: ignore[operator]
         return found.sigmoid_().numpy().reshape(logits.shape)
+
+    @cached_property
+    def _grid(self) -> dict[str, Array]:
+        """A value in each bin of its own contexts, after one that is unknown."""
+        return {
+            name: np.append(-1, BINS[name]) for name in self.contexts.values if name in OWN_CONTEXTS
+        }
 
     @cached_property
     def _curves(self) -> Callable[[Situation], Tensor]:
         @lru_cache(CACHED_SITUATIONS)
         def curves(situation: Situation) -> Tensor:
-            lengths, counts = np.meshgrid(BINS[HISTORY], BINS[POPULARITY], indexing="ij")
+            cells = np.array(list(product(*self._grid.values())))
             given = {POSITION: 1, **dict(situation)}
-            columns = {name: np.full(lengths.size, value) for name, value in given.items()}
-            columns |= {HISTORY: lengths.ravel(), POPULARITY: counts.ravel()}
-            codes = self.contexts.encode(columns, lengths.size)
+            columns = {name: np.full(len(cells), value) for name, value in given.items()}
+            columns |= dict(zip(self._grid, cells.T, strict=True))
+            codes = self.contexts.encode(columns, len(cells))
             return torch.stack([layer.curves(codes) for layer in self.layers], 1)  # type: ignore[operator]
 
         return curves

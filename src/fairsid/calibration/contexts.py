@@ -8,16 +8,20 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
+from fairsid.data.counts.activity import BANDS, Activity
 from fairsid.ragged import Array
 
 POSITION, HISTORY, POPULARITY = "position", "history length", "item popularity"
-OWN_CONTEXTS = {HISTORY, POPULARITY}  # Worked out for every request, which cannot give them.
+DEMAND, AWAY = "band of demand", "hours since the last visit"
 # These features are counts, put in bins that start at these values. Any other is a category.
 BINS = {
     POSITION: np.array([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 13, 17, 21, 25, 49]),
     HISTORY: np.array([0, 1, 2, 4, 8, 16, 32]),
     POPULARITY: np.array([0, 1, 4, 16, 64, 256, 1024]),
+    DEMAND: np.arange(BANDS) + 1,
+    AWAY: np.array([0, 1, 6, 36, 24 * 7, 24 * 30, 24 * 180]),
 }
+OWN_CONTEXTS = {HISTORY, POPULARITY, DEMAND, AWAY}  # A request cannot give these.
 MAX_VALUES = 32  # Of a category. Rarer ones get the shared curve.
 
 Columns = Mapping[str, Array]
@@ -57,7 +61,18 @@ class Contexts(BaseModel, frozen=True):
         return torch.from_numpy(codes)
 
 
+def own_contexts(visits: Array, items: Array, activity: Activity) -> dict[str, Array]:
+    """visits, items: [rows]. A time that is not known is -1."""
+    return {
+        HISTORY: visits["events"],
+        POPULARITY: activity.counts[items],
+        DEMAND: activity.bands[items] + 1,
+        AWAY: np.fmax(visits["away"] / 3600, -1),
+    }
+
+
 def bin_of(name: str, counts: Array) -> Array:
+    """-1 below the first bin."""
     return BINS[name].searchsorted(counts, side="right") - 1
 
 
@@ -67,6 +82,5 @@ def _folded(column: Array) -> Array:
 
 def _bin_labels(starts: Array) -> list[str]:
     spans = zip(starts, starts[1:] - 1, strict=False)
-    return [f"{low}" if low == high else f"{low}-{high}" for low, high in spans] + [
-        f"{starts[-1]}+"
-    ]
+    closed = [f"{low}" if low == high else f"{low}-{high}" for low, high in spans]
+    return closed + [f"{start}+" for start in starts[-1:]]

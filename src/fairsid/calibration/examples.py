@@ -8,19 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairsid.calibration.contexts import HISTORY, POPULARITY, POSITION
+from fairsid.calibration.contexts import HISTORY, POPULARITY, POSITION, own_contexts
+from fairsid.data.counts.activity import BANDS
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part, Requests
 from fairsid.ragged import Array, Ragged
 from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import keys_of
 from fairsid.ranking.lists import batches
-from fairsid.ranking.replay import replay
+from fairsid.ranking.replay import Replay, Trace
 from fairsid.ranking.scorer import Scorer
 from fairsid.tensor_files import TensorRecord
 
 NEXT_BASKET = "next_basket"  # The outcome when there are no impressions.
 MAX_REQUESTS = 12_000
+SHORTLIST = 16  # Balanced lists draw on the best of each band, so the layer is fitted on those too.
 
 
 @dataclass(frozen=True)
@@ -47,18 +49,19 @@ class Evidence(TensorRecord):
         return cls(*map(torch.tensor, (logits, labels)))
 
 
-def held_out_logits(
-    scorer: Scorer, dataset: Dataset, part: Part, depth: int
-) -> tuple[Examples, Array]:
-    """This part's impressions if there are any, else its lists, `depth` long.
+def held_out_logits(scorer: Scorer, dataset: Dataset, part: Part, k: int) -> tuple[Examples, Array]:
+    """This part's impressions if there are any, else its lists, or in validation its shortlists.
 
     Returns them and their logits [rows, outcomes]. FIT stands for all validation impressions.
     """
     if dataset.impressions is None:
-        parts = zip(*_listed(scorer, dataset, part, depth), strict=True)
-        user, time, item, lengths, hits, logits = map(np.concatenate, parts)
-        contexts = {HISTORY: lengths, POPULARITY: dataset.events_so_far(item, time)}
-        return Examples(user, time, item, contexts, {NEXT_BASKET: hits}), logits
+        pieces = list(_listed(scorer, dataset, part, k))
+        columns = {name: np.concatenate([its[name] for its in pieces]) for name in pieces[0]}
+        user, time, item, hits, logits = (
+            columns.pop(name) for name in ("user", "time", "item", "hits", "logits")
+        )
+        del columns[POPULARITY]  # It grows with the log, while a band keeps its meaning.
+        return Examples(user, time, item, columns, {NEXT_BASKET: hits}), logits
     # A few users' clicks are very alike, and weights under a prior hardly overfit the tuning half.
     examples = shown(dataset, *((Part.TUNE, part) if part == Part.FIT else (part,)))
     logits = of_shown(scorer, dataset, examples, scorer.logits)
@@ -110,14 +113,22 @@ def _moments(user: Array, time: Array) -> tuple[Array, Array]:
     return np.stack([keys // max(1, len(times)), times[keys % max(1, len(times))]]), moment
 
 
-def _listed(scorer: Scorer, dataset: Dataset, part: Part, depth: int) -> Iterator[list[Array]]:
-    requests = dataset.all_requests(part)
-    cold = requests[requests.histories.lengths == 0]
-    warm = requests.with_history().sample(MAX_REQUESTS)
+def _listed(scorer: Scorer, dataset: Dataset, part: Part, k: int) -> Iterator[dict[str, Array]]:
+    everyone, testing = dataset.all_requests(part), part == Part.TEST
+    warm = Trace.spread(dataset, everyone.with_history(), MAX_REQUESTS)
+    cold = Trace.spread(dataset, everyone[everyone.histories.lengths == 0], MAX_REQUESTS // 4)
     # Where no newcomer is held out, users stripped of their history stand in for them.
-    cold = (cold if len(cold) else warm.without_history()).sample(MAX_REQUESTS // 4)
-    for group in (warm, cold):
-        items, _, logits, _ = replay(scorer, dataset, group, depth)
-        rows, _ = found = np.nonzero(items >= 0)
-        hits, lengths = group.targets.holds(items)[found], group.histories.lengths[rows]
-        yield [group.user[rows], group.time[rows], items[found], lengths, hits, logits[found]]
+    for trace in (warm, cold if len(cold) else warm.sample(MAX_REQUESTS // 4).without_history()):
+        scored = Replay(scorer, dataset, trace, k, 0 if testing else SHORTLIST)
+        lists = scored.lists(k if testing else SHORTLIST + BANDS * SHORTLIST // 2)
+        hits = trace.requests.targets.holds(lists.items)
+        for period, then, _ in scored.periods:
+            rows, places = np.nonzero(lists.items[period] >= 0)
+            rows, items = period[rows], lists.items[period[rows], places]
+            yield own_contexts(lists.visits[rows], items, then.state.activity) | {
+                "user": trace.requests.user[rows],
+                "time": trace.requests.time[rows],
+                "item": items,
+                "hits": hits[rows, places],
+                "logits": lists.logits[rows, places],
+            }

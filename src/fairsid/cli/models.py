@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from fairsid.cli.options import Folder, Json
-from fairsid.cli.output import print_result, print_table
+from fairsid.cli.output import command_in, print_result, print_table
 
 if TYPE_CHECKING:
     from fairsid.registry.registry import Registry
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 app = Typer(help="The registry of model versions.", no_args_is_help=True)
 Named = Annotated[str, Argument(metavar="V", help="A number, champion or latest.")]
 Reason = Annotated[str, Option(help="Why. It goes into the log.")]
-HEADLINES = {"recall_at_10": "Recall@10", "ndcg_at_10": "NDCG@10", "dgu": "DGU"}
+HEADLINES = {"recall_at_10": "Recall@10", "ndcg_at_10": "NDCG@10", "demand_gap": "Demand gap"}
 VERDICTS = {True: "approved", False: "rejected", None: "not judged"}
 
 
@@ -44,14 +44,15 @@ def list_models(folder: Folder = Path(), as_json: Json = False) -> None:
         print("No model yet. Train one with `fairsid run`.")
         return
     print_table(
-        ["Version", "", "Created (UTC)", "Gate", *HEADLINES.values()],
+        ["Version", "", "Created (UTC)", "Gate", *HEADLINES.values(), ""],
         (
             [
                 entry.version,
                 "champion" if entry.champion else "withdrawn" if entry.withdrawn else "",
                 f"{entry.created:%Y-%m-%d %H:%M}",
                 VERDICTS[entry.verdict.approved if entry.verdict else None],
-                *(f"{entry.metrics[name]:.4f}" for name in HEADLINES),
+                *(f"{entry.metrics[n]:.4f}" if n in entry.metrics else "" for n in HEADLINES),
+                entry.origin.get("baseline", ""),
             ]
             for entry in entries
         ),
@@ -123,9 +124,32 @@ def compare(
             f"\nVersion {ours['version']}, on {duel.accuracy.requests:,} of today's test requests:"
         )
         print(f"  {duel.accuracy.sentence()}")
-        print(f"  DGU by today's popularity: {duel.dgu:.3f} against {duel.rival_dgu:.3f}.")
+        print(f"  Demand gap: {duel.demand_gap:.3f} against {duel.rival_demand_gap:.3f}.")
     else:
         print("\nThe workspace has no test request that is new to both.")
+
+
+@app.command()
+def baseline(
+    name: Annotated[str | None, Argument(help="By default, the most accurate.")] = None,
+    folder: Folder = Path(),
+    as_json: Json = False,
+) -> None:
+    """Register a simple rule as a version, and judge it. `promote` then serves it."""
+    from fairsid.cli.report import print_summary
+    from fairsid.release.baseline import register_baseline
+    from fairsid.release.promotion import gate
+    from fairsid.workspace.lock import locked
+    from fairsid.workspace.workspace import Workspace
+
+    workspace = Workspace.open(folder)
+    with locked(workspace.root):
+        verdict = gate(workspace, version := register_baseline(workspace, name))
+    if as_json:
+        print(json.dumps({"version": version} | verdict.model_dump()))
+    else:
+        print_summary(workspace.store.bundle(version), version, verdict)
+        print(f"\nTo serve it: {command_in(f'models promote {version}', folder)}")
 
 
 @app.command()

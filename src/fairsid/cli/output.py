@@ -1,8 +1,10 @@
 """Results on stdout."""
 
 import json
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from fairsid.errors import printable
 
@@ -23,3 +25,8 @@ def _printable(cell: object) -> str:
     text = "".join(c if c.isprintable() else " " for c in ("" if cell is None else str(cell)))
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def command_in(words: str, folder: Path) -> str:
+    """As the user would type it for this workspace."""
+    return f"fairsid {words}" + ("" if folder == Path() else f" -C {shlex.quote(str(folder))}")

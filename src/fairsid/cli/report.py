@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -12,6 +13,8 @@ from fairsid.cli.output import print_table
 
 if TYPE_CHECKING:
     from fairsid.audit.results import ListQuality, Verdict
+
+WIDTH = 96
 
 
 def report(
@@ -57,11 +60,16 @@ def write_page(folder: Path, name: str, html: str) -> Path:
 
 def print_summary(bundle: Path, version: int, verdict: "Verdict | None") -> None:
     from fairsid.audit.results import CONSTANT, OURS, Audit
+    from fairsid.audit.summary import findings, headline
     from fairsid.store.bundle import BundleFacts
 
-    audit, policy = Audit.load(bundle), BundleFacts.load(bundle).policy
+    audit, facts = Audit.load(bundle), BundleFacts.load(bundle)
+    policy, rule = facts.policy, f', the rule "{facts.baseline}"' if facts.baseline else ""
+    print(f"\nVersion {version}{rule}. {headline(audit, verdict)}\n")
+    for line in findings(audit):
+        print(fill(line, WIDTH, initial_indent="  - ", subsequent_indent="    "))
     seen = "excluded" if policy.exclude_seen else "included"
-    print(f"\nVersion {version}, on {audit.requests:,} test requests, seen items {seen}:\n")
+    print(f"\nOn {audit.requests:,} test requests, seen items {seen}:\n")
     print_lists(
         {"this model": audit.model, "with debiasing off": audit.undebiased} | audit.baselines
     )
@@ -83,13 +91,13 @@ def print_summary(bundle: Path, version: int, verdict: "Verdict | None") -> None
 
 def print_lists(systems: "dict[str, ListQuality]") -> None:
     print_table(
-        ["", "Recall@10", "NDCG@10", "Popularity bias (DGU)", "Coverage"],
+        ["", "Recall@10", "NDCG@10", "Demand gap", "Coverage"],
         (
             [
                 name,
                 f"{quality.recall:.4f}",
                 f"{quality.ndcg:.4f}",
-                f"{quality.dgu:.3f}",
+                "" if quality.demand_gap is None else f"{quality.demand_gap:.3f}",
                 f"{quality.coverage:.0%}",
             ]
             for name, quality in systems.items()

@@ -1,7 +1,6 @@
 """`fairsid init`, and the commands that run its flows."""
 
 import json
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +17,7 @@ from fairsid.cli.options import (
     Overrides,
     UsersFile,
 )
+from fairsid.cli.output import command_in
 
 REJECTED = 3
 
@@ -44,7 +44,7 @@ def init(
     changes = parse_overrides(overrides) | {key: str(path) for key, path in files.items() if path}
     create_workspace(folder, changes, sample=sample)
     print(f"Made a workspace in {folder}" + (", with a generated sample shop." if sample else "."))
-    print(f"Its settings are in params.yaml. Train with: {_command('run', folder)}")
+    print(f"Its settings are in params.yaml. Train with: {command_in('run', folder)}")
 
 
 def run(
@@ -77,14 +77,16 @@ def run(
     else:
         print_summary(bundle, version, verdict)
         if verdict.doubts_the_log:
-            remedy = _command("refresh --accept-input", folder)
+            remedy = command_in("refresh --accept-input", folder)
             print(f"\nThe snapshot was left as it was. If the log is right: {remedy}")
         if outcome.promoted:
-            print(f"\nServe it with: {_command('serve', folder)}")
+            print(f"\nServe it with: {command_in('serve', folder)}")
         elif verdict.approved:
-            print(f"\n{outcome.summary}\nTo promote it: {_command(promote, folder)}")
+            print(f"\n{outcome.summary}\nTo promote it: {command_in(promote, folder)}")
         else:
-            print(f'\nTo promote it anyway: {_command(promote, folder)} --force --reason "why"')
+            print(f'\nTo promote it anyway: {command_in(promote, folder)} --force --reason "why"')
+            if Store(folder).champion() is None:
+                print(f"To serve the best simple rule: {command_in('models baseline', folder)}")
     raise Exit(0 if verdict.approved else REJECTED)
 
 
@@ -107,7 +109,7 @@ def upgrade(folder: Folder = Path()) -> None:
         changes = upgrade(folder)
     print(*changes or ["The workspace is up to date."], sep="\n")
     if changes:
-        print(f"The earlier files end in .before-upgrade. Train with: {_command('run', folder)}")
+        print(f"The earlier files end in .before-upgrade. Train with: {command_in('run', folder)}")
 
 
 def schedule(
@@ -140,7 +142,3 @@ def stage(name: str, folder: Folder = Path()) -> None:
 
     show_log(sys.stdout, LOG_PREFIX)
     raise Exit(run_for_dvc(folder, name))
-
-
-def _command(words: str, folder: Path) -> str:
-    return f"fairsid {words}" + ("" if folder == Path() else f" -C {shlex.quote(str(folder))}")

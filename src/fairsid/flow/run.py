@@ -11,6 +11,7 @@ from fairsid.errors import TransientError
 from fairsid.flow.dvc import wire_up
 from fairsid.flow.orphans import no_orphans
 from fairsid.hardware import pick_device
+from fairsid.recommend.where import column_name
 from fairsid.release.writer import check_writer
 from fairsid.store.location import Location
 from fairsid.workspace.amending import current_amendments
@@ -46,6 +47,8 @@ def take_in(workspace: Workspace, accept_input: bool = False) -> DatasetFacts:
         if not accept_input:
             check_against_accepted(workspace, profile)
         dataset = prepare(inputs, workspace.settings.split, workspace.settings.objective)
+        if column := workspace.settings.debias.column:
+            column_name(dataset.items, column)  # Refused now, and not after all the training.
         check_memory(dataset, workspace.settings)
         staged.commit()
     propose(workspace, profile)

@@ -50,12 +50,9 @@ class _ToTaskRun(logging.Handler):
 
 def publish_summary(workspace: Workspace, outcome: Outcome) -> None:
     audit = Audit.load(workspace.store.bundle(outcome.version))
-    figures = {"recall", "ndcg", "dgu", "coverage"}
+    figures = "recall", "ndcg", "demand_gap", "coverage"
     rows = [
-        {
-            "system": name,
-            **{key: round(v, 4) for key, v in quality.model_dump(include=figures).items()},
-        }
+        {"system": name, **{key: round(getattr(quality, key), 4) for key in figures}}
         for name, quality in ({f"version {outcome.version}": audit.model} | audit.baselines).items()
     ]
     verdict = _as_text([outcome.summary, *outcome.verdict.reasons])

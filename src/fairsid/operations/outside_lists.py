@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fairsid.audit.evaluate import audit_lists
+from fairsid.audit.evaluate import HeldOut, audit_lists
 from fairsid.audit.metrics import K
-from fairsid.audit.results import ListAudit
+from fairsid.audit.results import VERSION, ListAudit
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
 from fairsid.data.reading.fields import roles
@@ -18,7 +18,7 @@ from fairsid.data.reading.tables.plain import PlainTable
 from fairsid.errors import InputError
 from fairsid.id_index import rows_in
 from fairsid.ragged import Array, Ragged
-from fairsid.ranking.replay import replay
+from fairsid.ranking.replay import Trace, replay
 from fairsid.release.promotion import as_audited
 from fairsid.store.bundle import BundleFacts
 from fairsid.workspace.workspace import Workspace
@@ -53,9 +53,10 @@ def audit_file(workspace: Workspace, version: int, path: Path) -> tuple[ListAudi
     with start_reading(DataSettings()) as reading:
         lists = _read_lists(PlainTable(reading, "recommendations", path), dataset)
     recommender = as_audited(workspace, version, workspace.snapshot())
-    own = replay(recommender.scorer, dataset, dataset.requests(Part.TEST), K).items
-    rivals = {f"fairsid version {version}": own}
-    return audit_lists(lists, rivals, recommender.scorer, dataset, workspace.findings), facts
+    trace = Trace.of(dataset, dataset.requests(Part.TEST))
+    own, window = replay(recommender.scorer, dataset, trace, K).items, HeldOut(dataset, trace)
+    rivals = {f"{VERSION} {version}": own}
+    return audit_lists(lists, rivals, recommender.scorer, window, workspace.findings), facts
 
 
 def _dataset(workspace: Workspace) -> Dataset:

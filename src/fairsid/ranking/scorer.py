@@ -1,4 +1,4 @@
-"""A model on a snapshot: candidates' logits, and what is taken off them for fairness."""
+"""A model on a snapshot: candidates' logits, and the scores that order them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -83,13 +83,31 @@ class Scorer:
         balanced: Array | bool = True,
     ) -> Array:
         """[pairs] what orders a list: the log of the ranker's probability, boosted and balanced."""
-        logit = logits[:, int(self.policy.reorder)] - self.penalty[items] * (has_history & balanced)
-        return np.log(boosts) - np.logaddexp(0, -logit)
+        fair, balance = has_history & balanced, self.policy.balance
+        logit = logits[:, int(self.policy.reorder)] - self.penalty[items] * fair
+        scores = np.log(boosts) - np.logaddexp(0, -logit)
+        if balance is None:
+            return scores
+        offsets = self.offsets[items] * fair
+        return scores + np.log1p(offsets / np.maximum(np.exp(scores), balance.knee))
+
+    @cached_property
+    def offsets(self) -> Array:
+        """[items]. The groups are the snapshot's, so they follow each refresh."""
+        balance = self.policy.balance
+        assert balance is not None
+        offsets = np.array(balance.offsets, "f")[self.state.groups(balance.groups)]
+        if balance.column:
+            values = self.state.vocabulary.numbered(balance.column, tuple(balance.by_value))
+            offsets += np.array(list(balance.by_value.values()), "f")[values]
+        return offsets
 
     @cached_property
     def penalty(self) -> Array:
         """[items]. It says nothing of what the user will do, so no probability includes it."""
         correction, activity = self.policy.correction, self.state.activity
+        if not correction.strength:
+            return np.zeros(len(activity.counts), "f")
         counts, recent = map(torch.tensor, (activity.counts, activity.recent_counts))
         penalty = correction.of_items(counts, recent)
         if correction.by_token:

@@ -8,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from fairsid.data.counts.activity import Activity
+from fairsid.data.counts.activity import Activity, popularity_groups
 from fairsid.data.dataset import Dataset, DatasetFacts
+from fairsid.data.names import fold
 from fairsid.id_index import rows_in
 from fairsid.model.generator import Generator
 from fairsid.ragged import Array
 from fairsid.ranking.appeal import Appeal
+from fairsid.ranking.policy import OTHER_VALUES, Groups
 from fairsid.ranking.vector_index import VectorIndex
 from fairsid.ranking.words import title_words, word_weights
 
@@ -28,6 +30,8 @@ class Vocabulary:
     event_types: list[str]
     user_attributes: list[str]
     has_times: bool
+    items: pa.Table
+    _numbers: dict[tuple[str, tuple[str, ...]], Array] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -44,12 +48,25 @@ class Vocabulary:
             amounts = prices.to_numpy().astype("f")
             logs = np.log(np.where(amounts > 0, amounts, np.nan))
         words = title_words(items["title"]) if items["title"].null_count < len(items) else None
-        return cls(categories, logs, words, event_types, attributes, facts.has_times)
+        return cls(categories, logs, words, event_types, attributes, facts.has_times, items)
 
     @classmethod
     def of_dataset(cls, dataset: Dataset) -> "Vocabulary":
         facts = dataset.facts
         return cls.of(dataset.items, facts, facts.event_types, dataset.segments.names)
+
+    def values(self, column: str) -> pa.ChunkedArray:
+        """[items] as text in lower case. An empty cell, or a lost column, is `OTHER_VALUES`."""
+        names = [name for name in self.items.column_names if fold(name) == fold(column)]
+        cells = self.items[names[0]] if names else pa.chunked_array([pa.nulls(len(self.items))])
+        return pc.utf8_lower(pc.cast(cells, pa.string())).fill_null(OTHER_VALUES)
+
+    def numbered(self, column: str, values: tuple[str, ...]) -> Array:
+        """[items] the place of each one's value among these, which end in `OTHER_VALUES`."""
+        if (column, values) not in self._numbers:
+            places = rows_in(self.values(column), pa.array(values))
+            self._numbers[column, values] = places % len(values)
+        return self._numbers[column, values]
 
 
 def _numbered(column: pa.ChunkedArray) -> Array:
@@ -79,6 +96,14 @@ class State:
         columns = (self.activity.columns[name] for name in ("burst", "recent", "steady", "targets"))
         shares = np.max([column / (column.sum() + 1e-9) for column in columns], 0)
         return np.lexsort((-self.activity.counts, -shares))
+
+    def groups(self, kind: Groups) -> Array:
+        """[items] bands of recent demand, or the papers' fifths of the catalogue."""
+        return self.activity.bands if kind == "demand" else self._fifths
+
+    @cached_property
+    def _fifths(self) -> Array:
+        return popularity_groups(self.activity.counts)
 
     @cached_property
     def most_chosen(self) -> Array:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from pathlib import Path
 
 from pydantic import BaseModel
 from scmrepo.exceptions import SCMError
@@ -28,10 +29,12 @@ class Outcome(BaseModel):
     summary: str
 
 
-def register(workspace: Workspace) -> int:
-    facts = BundleFacts.load(workspace.bundle)
+def register(workspace: Workspace, bundle: Path | None = None) -> int:
+    """bundle: by default, the one that the stages made."""
+    facts = BundleFacts.load(bundle := bundle or workspace.bundle)
     parameters = flatten(facts.settings) | flatten({"hashes": facts.data.hashes})
     origin = {"fairsid": facts.fairsid_version} | flatten({"code": stage_hashes()})
+    origin |= {"baseline": facts.baseline} if facts.baseline else {}
     with suppress(SCMError, KeyError), Git(str(workspace.root)) as git:  # Either: no commit yet.
         origin["commit"] = git.get_rev()
     if facts.lineage and (reasons := facts.lineage.reasons_to_refit):
@@ -39,7 +42,7 @@ def register(workspace: Workspace) -> int:
             "Fit the tokenizer afresh with `fairsid run --cold`: %s.", "; ".join(reasons)
         )
     with open_registry(workspace.store, workspace.settings.registry) as registry:
-        return registry.register(workspace.bundle, parameters, origin)
+        return registry.register(bundle, parameters, origin)
 
 
 def as_audited(workspace: Workspace, version: int, snapshot: Snapshot) -> Recommender:

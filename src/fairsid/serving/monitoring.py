@@ -5,9 +5,12 @@ import time
 from collections import Counter as Tally
 from typing import Any
 
+import numpy as np
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fairsid.audit.metrics import gap
+from fairsid.data.counts.activity import BANDS
 from fairsid.recommend.recommender import Recommender
 from fairsid.serving.openapi import POSTS
 
@@ -18,6 +21,7 @@ GAUGES = {
     "snapshot_age_seconds": "Time since the snapshot's newest event.",
     "problems": "Parts that are out of date because the new ones could not be loaded.",
 }
+REMEMBERED_SLOTS = 100_000  # For the demand gap, whose older slots fade.
 
 
 class Metrics:
@@ -27,11 +31,18 @@ class Metrics:
 
         self.answers = Counter("fairsid_answers", "Lists served.", ["version", "fallback"])
         self.exposure = Counter(
-            "fairsid_exposure", "Items served, by fifth of popularity. 1: best sellers.", ["group"]
+            "fairsid_exposure", "Items served, by band of demand. 1: best sellers.", ["group"]
         )
         self.batches = Histogram(
             "fairsid_batch_size", "Requests that were answered together.", buckets=(1, 4, 16, 64)
         )
+        self.gap = Gauge(
+            "fairsid_demand_gap",
+            "Of recent lists, from what users chose in validation.",
+            multiprocess_mode="livemostrecent",
+        )
+        self.gap.set(float("nan"))
+        self._slots = np.zeros(BANDS)
         self.gauges = {
             name: Gauge(f"fairsid_{name}", meaning, multiprocess_mode="livemostrecent")
             for name, meaning in GAUGES.items()
@@ -44,8 +55,13 @@ class Metrics:
         rows = recommender.catalogue.rows(
             [item.item_id for answer in answers for item in answer.items]
         )
-        for group, count in Tally(recommender.snapshot.activity.bands[rows].tolist()).items():
-            self.exposure.labels(group + 1).inc(count)
+        slots = np.bincount(recommender.snapshot.activity.bands[rows], minlength=BANDS)
+        for band in slots.nonzero()[0].tolist():
+            self.exposure.labels(band + 1).inc(slots[band])
+        self._slots = self._slots * np.exp(-len(rows) / REMEMBERED_SLOTS) + slots
+        frontier = recommender.scorer.policy.frontier
+        if frontier and frontier.shares and rows:
+            self.gap.set(float(gap(self._slots / self._slots.sum() - frontier.shares)))
 
     def set(self, info: dict[str, Any]) -> None:
         for name, value in (info | {"problems": len(info["problems"])}).items():

@@ -6,6 +6,7 @@ from fairsid.data.dataset import Dataset
 from fairsid.errors import InputError
 from fairsid.model.network import GenerativeModel
 from fairsid.ranking.scorer import Scorer
+from fairsid.stages.outputs import BEFORE_VALIDATION, POLICY, write_policy
 from fairsid.training.calibrate import CalibrateSettings, learnable_outcomes
 from fairsid.training.outcomes import with_outcomes
 from fairsid.training.repeats import excludes_seen
@@ -34,9 +35,9 @@ def run(workspace: Workspace, output: Path) -> None:
         scorer, heads = Scorer.on(dataset, model, ranker, policy), settings.calibrate.heads
         ranker, appeal = with_outcomes(scorer, dataset, outcomes, heads)
         appeal.save(output / "appeal.safetensors")
-    model.save(output / "before-validation.safetensors")
+    model.save(output / BEFORE_VALIDATION)
     ranker.save(output / "ranker.safetensors")
-    (output / "policy.json").write_text(policy.model_dump_json(indent=2))
+    write_policy(policy, output / POLICY)
     # With no windows, validation targets stay out of all that scores the test.
     audited = walk.through_validation(model) if dataset.facts.window_starts else model
     audited.save(output / "model.safetensors")

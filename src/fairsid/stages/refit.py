@@ -7,9 +7,9 @@ from pathlib import Path
 from fairsid.data.events import ALWAYS
 from fairsid.model.network import GenerativeModel
 from fairsid.ranking.scorer import Scorer
+from fairsid.stages.outputs import BEFORE_VALIDATION, POLICY, audited_bundle, read_policy
 from fairsid.stages.rank import walk_on
-from fairsid.store.bundle import AUDITED, Bundle, Weights
-from fairsid.store.store import copy_of
+from fairsid.store.bundle import Weights
 from fairsid.tokenizer.vectors import ItemVectors
 from fairsid.training.calibrate import calibrate, can_calibrate
 from fairsid.training.outcomes import with_outcomes
@@ -17,13 +17,14 @@ from fairsid.workspace.workspace import Workspace
 
 
 def run(workspace: Workspace, output: Path) -> None:
-    settings, audited = workspace.settings, workspace.output("audit") / "bundle"
-    shutil.rmtree(workspace.bundle, ignore_errors=True)
+    settings = workspace.settings
+    shutil.rmtree(output)  # Later stages go by which files are here.
+    output.mkdir()
     if not settings.retrain.last_pass_epochs:
-        copy_of(audited)(workspace.bundle)
         return
-    bundle, later = Bundle.load(audited, workspace.device), workspace.dataset.one_step_later()
-    item_ids, policy = later.items["item_id"].combine_chunks(), bundle.facts.policy
+    policy = read_policy(workspace.output("calibrate") / POLICY)
+    bundle, later = audited_bundle(workspace, policy), workspace.dataset.one_step_later()
+    item_ids = later.items["item_id"].combine_chunks()
     vectors, walk = ItemVectors.load(workspace.vectors), walk_on(later, workspace)
     weights = bundle.weights_for(item_ids, vectors)
     model, outcomes, by_time = weights.model, weights.calibrator.outcomes, later.facts.window_starts
@@ -46,9 +47,5 @@ def run(workspace: Workspace, output: Path) -> None:
         scorer = Scorer.on(later, model, ranker, policy, appeal)
         calibrator = calibrate(scorer, later, outcomes, settings.calibrate)[0]
         weights = Weights(model, ranker, calibrator, appeal)
-
-    workspace.bundle.mkdir()
-    bundle.weights.save(workspace.bundle, AUDITED)
-    served = replace(weights, model=walk.through_validation(model))
-    facts = bundle.facts.model_copy(update={"refitted": True})
-    replace(bundle, item_ids=item_ids, weights=served, facts=facts).save(workspace.bundle)
+        model.save(output / BEFORE_VALIDATION)
+    replace(weights, model=walk.through_validation(model)).save(output)

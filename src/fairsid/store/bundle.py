@@ -42,6 +42,8 @@ class BundleFacts(BaseModel):
     fairsid_version: str
     lineage: Lineage | None = None
     refitted: bool = False  # Whether the served weights have learnt from the test window too.
+    audited_policy: Policy | None = None  # If so, they have offsets of their own.
+    baseline: str | None = None  # The simple rule that this version serves, if it is one.
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -137,13 +139,16 @@ class Bundle:
         else:
             refitted = (folder / f"{AUDITED}model.safetensors").exists()
             weights = Weights.load(folder, device, AUDITED if audited and refitted else "")
+        facts = BundleFacts.load(folder)
+        if audited and facts.audited_policy:
+            facts = facts.model_copy(update={"policy": facts.audited_policy})
         earlier = [*folder.glob(f"{AUDITED}*"), *folder.glob(WARM_START)]
         item_ids = read_table(folder / "items.parquet")["item_id"].combine_chunks()
         return cls(
             item_ids[: len(weights.model.items)],
             weights,
             Tokenizer.load(folder / "tokenizer.safetensors"),
-            BundleFacts.load(folder),
+            facts,
             json.loads((folder / AUDIT).read_bytes()),
             {path.name: load_tensors(path) for path in earlier},
         )

@@ -39,7 +39,11 @@ def facts(stored: dict[str, Any]) -> dict[str, Any]:
         raise FairsidError("This bundle is older than any release. Train again with `fairsid run`.")
     stored["settings"]["debias"].pop("new_item_budget")
     refitted = stored.get("last_pass_shift") is not None
-    return stored | {"policy": stored["policy"] | {"sources": SOURCES}, "refitted": refitted}
+    policy = stored["policy"] | {"sources": SOURCES}
+    trials = [trial | {"gap": trial["dgu"]} for trial in policy["trials"]]
+    for chosen in (its for its in trials if its["strength"] == policy["correction"]["strength"]):
+        policy["frontier"] = {"measure": "DGU", "chosen": chosen, "trials": trials}
+    return stored | {"policy": policy, "refitted": refitted}
 
 
 def parts(

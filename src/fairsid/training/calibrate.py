@@ -1,4 +1,4 @@
-"""After the ranker is fitted: the final order, the correction, and the probabilities."""
+"""After the ranker is fitted: the final order, and the probabilities."""
 
 import logging
 
@@ -13,13 +13,10 @@ from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
 from fairsid.errors import InputError
 from fairsid.ranking.policy import Policy
-from fairsid.ranking.replay import Replay
+from fairsid.ranking.replay import Replay, Trace
 from fairsid.ranking.scorer import Scorer
 from fairsid.settings import Settings
-from fairsid.training.debias import DebiasSettings, make_fair
 from fairsid.training.outcomes import ObserverFactory, two_heads
-
-DEPTH = 30  # With no impressions, the length of the lists that the layer is fitted on.
 
 logger = logging.getLogger(__name__)
 
@@ -40,19 +37,17 @@ class CalibrateSettings(Settings):
         return two_heads(self.alpha)
 
 
-def choose_policy(scorer: Scorer, dataset: Dataset, debias: DebiasSettings) -> Policy:
+def choose_order(scorer: Scorer, dataset: Dataset) -> Policy:
     """scorer: with the generator as of validation's start."""
-    if dataset.impressions is not None and _reordering_wins(scorer, dataset):
-        scorer = scorer.under(scorer.policy.model_copy(update={"reorder": True}))
-    requests = dataset.requests(Part.TUNE).sample(MAX_REQUESTS * (debias.strength is None))
-    return make_fair(Replay(scorer, dataset, requests, K), dataset, debias)
+    reorder = dataset.impressions is not None and _reordering_wins(scorer, dataset)
+    return scorer.policy.model_copy(update={"reorder": reorder})
 
 
 def calibrate(
     scorer: Scorer, dataset: Dataset, outcomes: list[str], settings: CalibrateSettings
 ) -> tuple[Calibrator, Evidence]:
     """On the half of validation that the ranker has not learnt from."""
-    examples, logits = held_out_logits(scorer, dataset, Part.FIT, DEPTH)
+    examples, logits = held_out_logits(scorer, dataset, Part.FIT, K)
     labels = {name: examples.labels[name] for name in outcomes}
     if NEXT_BASKET in labels and (problem := shortage(labels[NEXT_BASKET])):
         logger.warning("Treat the probabilities as guesses: in validation lists, %s.", problem)
@@ -94,7 +89,7 @@ def _reordering_wins(scorer: Scorer, dataset: Dataset) -> bool:
         logger.warning("Items were hardly seen at different positions, so clicks reorder nothing.")
         return False
     requests = dataset.requests(Part.FIT).sample(MAX_REQUESTS)
-    scored = Replay(scorer, dataset, requests, K)
+    scored = Replay(scorer, dataset, Trace.of(dataset, requests), K)
     policies = (scorer.policy.model_copy(update={"reorder": reorder}) for reorder in (False, True))
     plain, reordered = (
         ndcg(scored.lists(K, policy).items, requests.targets).mean() for policy in policies

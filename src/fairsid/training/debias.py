@@ -1,25 +1,33 @@
-"""Pick the strength of the frequency correction on validation requests."""
+"""Choose how far lists move toward what users choose, within a budget of accuracy."""
 
 import logging
-from itertools import pairwise
-from typing import Literal
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from fairsid.audit.metrics import K, group_unfairness, ndcg
-from fairsid.data.counts.activity import popularity_groups
+from fairsid.audit.metrics import K, ndcg
 from fairsid.data.dataset import Dataset
+from fairsid.data.events import Part
 from fairsid.model.frequency import Correction, Frequencies, Schedule
 from fairsid.progress import track
 from fairsid.ragged import Array
-from fairsid.ranking.policy import Policy, Trial
-from fairsid.ranking.replay import Replay
+from fairsid.ranking.policy import Frontier, Groups, Policy, Trial
+from fairsid.ranking.replay import Replay, Trace
+from fairsid.ranking.scorer import Scorer
 from fairsid.settings import Settings
+from fairsid.training.offsets import Offsets
 
-STRENGTHS = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1)
+# The largest offset, in probabilities of a typical list's last item. With more, items that nobody
+# would choose fill the lists.
+OFFSETS = (0.15, 0.3, 0.5, 0.75, 1, 1.5, 2.5, 4)
+CORRECTIONS = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1)
+MAX_REQUESTS, SHORTLIST = 10_000, 20
 # With fewer hits than this, a loss that no request happened to show could still be large.
 MIN_HITS = 30
+BISECTIONS, CLOSE_ENOUGH = 2, 0.005
 
 logger = logging.getLogger(__name__)
 
@@ -28,16 +36,24 @@ class DebiasSettings(Settings):
     budget: float = Field(
         0.02, ge=0, le=1, description="Share of validation NDCG@10 to trade for fairer exposure."
     )
+    floor: float = Field(
+        0.03, ge=0, le=0.5, description="Least share of slots to seek for items with no demand."
+    )
+    column: str | None = Field(
+        None, description="A catalogue column, such as seller, whose values are evened out too."
+    )
+    groups: Groups = Field(
+        "demand", description="Even out bands of recent demand, or the papers' popularity (DGU)."
+    )
     strength: float | None = Field(
-        None, ge=0, description="A fixed strength, 0 for none. null: the fairest within the budget."
+        None, ge=0, description="FSGR's correction at a fixed strength, and no offsets. 0: neither."
     )
     form: Literal["decode", "train"] = Field(
         "decode", description="Correct the scores when decoding, or the loss in stage two."
     )
     frequencies: Frequencies | None = Field(
         None,
-        description="Events to correct by: item, recent, prefix or token. null: item, or recent "
-        "where that is fairer.",
+        description="Correct by item, recent, prefix or token events, in place of the offsets.",
     )
     schedule: Schedule = Field(
         "rising", description="How a token's correction changes by level: rising, falling or flat."
@@ -51,70 +67,90 @@ class DebiasSettings(Settings):
         )
 
 
-def make_fair(validation: Replay, dataset: Dataset, settings: DebiasSettings) -> Policy:
-    """The scorer's policy, with the correction that the settings fix or the budget allows."""
-    policy = validation.scorer.policy.model_copy(
-        update={"correction": settings.correction("decode")}
-    )
-    if settings.strength is not None:
-        return policy
-    kinds = [settings.frequencies] if settings.frequencies else ["item", "recent"]
-    corrections = (policy.correction.model_copy(update={"frequencies": kind}) for kind in kinds)
-    starts = (policy.model_copy(update={"correction": correction}) for correction in corrections)
-    picks = [pick_strength(start, validation, dataset, settings.budget) for start in starts]
-    policy = min(picks, key=lambda pick: _fairest(pick.trials).dgu)
-    plain, best = policy.trials[0], _fairest(policy.trials)
-    logger.info(
-        "Debiasing strength %.2f (%s): validation NDCG@10 %.4f to %.4f, DGU %.3f to %.3f.",
-        *(best.strength, policy.correction.frequencies, plain.ndcg, best.ndcg, plain.dgu, best.dgu),
-    )
-    return policy
+class _Tried(NamedTuple):
+    trial: Trial
+    policy: Policy
+    misfit: float
 
 
-def pick_strength(policy: Policy, validation: Replay, dataset: Dataset, budget: float) -> Policy:
-    """The lowest DGU whose cost in NDCG, plus half its standard error, is within the budget.
+def make_fair(scorer: Scorer, dataset: Dataset, settings: DebiasSettings) -> Policy:
+    """The scorer's policy, with the correction that the settings fix or what the budget allows.
 
-    So thin data gives a weak correction. One that turns against best sellers is never chosen.
+    scorer: with the generator as of validation's start.
     """
-    requests = validation.requests
-    groups = popularity_groups(dataset.item_counts())
-    # Best sellers by all that is known, since an item may have become one after training.
-    *_, (_, latest) = dataset.periods(requests.time)
-    current, user = (
-        popularity_groups(latest.counts),
-        np.unique(requests.user, return_inverse=True)[1],
+    plain = scorer.policy.at(0).model_copy(update={"correction": settings.correction("decode")})
+    if settings.strength is not None:
+        return plain
+    part = dataset.events.part
+    whole = replace(dataset.events, part=np.where(part == Part.TUNE, Part.FIT, part))
+    requests = replace(dataset, events=whole).requests(Part.FIT)
+    trace = Trace.spread(dataset, requests, MAX_REQUESTS)
+    # A column's offsets, or a correction, reach items that are not the best of their band.
+    depth = SHORTLIST * (1 if settings.groups == "demand" and not settings.column else 5)
+    return within_budget(Replay(scorer.under(plain), dataset, trace, K, depth), settings)
+
+
+def within_budget(validation: Replay, settings: DebiasSettings) -> Policy:
+    plain, requests = validation.scorer.policy, validation.requests
+    offsets = Offsets(validation, settings.groups, settings.floor, settings.column)
+    user = np.unique(requests.user, return_inverse=True)[1]
+
+    def gains(lists: Array) -> Array:
+        return np.bincount(user, ndcg(lists, requests.targets))
+
+    before = gains(validation.lists(K).items)
+
+    def attempt(strength: float, policy: Policy) -> _Tried:
+        """Half a standard error counts as cost, so that thin data gives less."""
+        lists = validation.lists(K, policy).items
+        losses = before - gains(lists)
+        cost = losses.sum() + losses.std() * len(losses) ** 0.5 / 2
+        safe = 0 < settings.budget * before.sum() >= cost and (before > 0).sum() >= MIN_HITS
+        accuracy, gap = (before - losses).sum() / len(requests), offsets.gap(lists)
+        trial = Trial(strength=strength, ndcg=accuracy, gap=gap, allowed=safe or not strength)
+        return _Tried(trial, policy, offsets.misfit(lists))
+
+    def corrected(frequencies: Frequencies) -> Callable[[float], _Tried]:
+        correction = plain.correction.model_copy(update={"frequencies": frequencies})
+        start = plain.model_copy(update={"correction": correction})
+        return lambda strength: attempt(strength, start.at(strength))
+
+    start, reranking = attempt(0, plain), []
+    if settings.frequencies:
+        tried = _climb(start, corrected(settings.frequencies), CORRECTIONS)
+    else:
+        tried = _climb(start, lambda strength: attempt(strength, offsets.at(strength)), OFFSETS)
+        by: Frequencies = "recent" if settings.groups == "demand" else "item"
+        reranking = [its.trial for its in _climb(start, corrected(by), CORRECTIONS)]
+    allowed = [its for its in tried if its.trial.allowed]
+    least = min(its.misfit for its in allowed)
+    best = next(its for its in allowed if its.misfit <= least + CLOSE_ENOUGH)
+    frontier = Frontier(
+        measure=offsets.measure,
+        chosen=best.trial,
+        trials=[its.trial for its in tried],
+        reranking=reranking,
+        shares=offsets.demand.tolist(),
     )
+    logger.info(
+        "Balancing takes validation NDCG@10 from %.4f to %.4f, and the %s from %.3f to %.3f.",
+        *(start.trial.ndcg, best.trial.ndcg, offsets.measure, start.trial.gap, best.trial.gap),
+    )
+    return best.policy.model_copy(update={"frontier": frontier})
 
-    def measure(strength: float) -> tuple[Array, float, float]:
-        """Each user's NDCG, DGU, and how far best sellers are still favoured."""
-        lists = validation.lists(K, policy.at(strength)).items
-        gaps, now = (
-            group_unfairness(lists, requests.histories, grouping) for grouping in (groups, current)
-        )
-        return np.bincount(user, ndcg(lists, requests.targets)), np.ptp(gaps), now[0]
 
-    plain, dgu, favour = measure(0)
-    trials = [Trial(strength=0, ndcg=plain.sum() / len(requests), dgu=dgu, allowed=True)]
-
-    def attempt(strength: float) -> float:
-        gains, dgu, favour = measure(strength)
-        cost = (plain - gains).sum() + (plain - gains).std() * len(gains) ** 0.5 / 2
-        safe = cost <= budget * plain.sum() and favour >= 0 and (plain > 0).sum() >= MIN_HITS
-        trials.append(
-            Trial(strength=strength, ndcg=gains.sum() / len(requests), dgu=dgu, allowed=safe)
-        )
-        return favour
-
-    for weaker, strength in track(list(pairwise(STRENGTHS)), "Choosing the debiasing strength"):
-        too_costly = trials[-1].ndcg < (1 - 2 * budget) * trials[0].ndcg
-        if favour <= 0 or too_costly or trials[-1].dgu > 1.05 * dgu:
+def _climb(
+    start: _Tried, attempt: Callable[[float], _Tried], strengths: Iterable[float]
+) -> list[_Tried]:
+    """Up to the first strength that costs too much or does no good, and then a little back."""
+    tried = [start]
+    for strength in track(list(strengths), "Balancing"):
+        weaker, stronger = tried[-1], attempt(strength)
+        tried.append(stronger)
+        overshot = stronger.misfit > weaker.misfit + CLOSE_ENOUGH
+        if overshot or stronger.misfit < CLOSE_ENOUGH or not stronger.trial.allowed:
             break
-        before, favour = favour, attempt(strength)
-        if favour < 0:  # Once more, just short of where the favour ends.
-            attempt(round(weaker + 0.9 * (strength - weaker) * before / (before - favour), 3))
-    trials.sort(key=lambda trial: trial.strength)
-    return policy.at(_fairest(trials).strength).model_copy(update={"trials": trials})
-
-
-def _fairest(trials: list[Trial]) -> Trial:
-    return min((trial for trial in trials if trial.allowed), key=lambda trial: trial.dgu)
+    for _ in range(0 if stronger.trial.allowed else BISECTIONS):
+        tried.append(between := attempt((weaker.trial.strength + stronger.trial.strength) / 2))
+        weaker, stronger = (between, stronger) if between.trial.allowed else (weaker, between)
+    return sorted(tried, key=lambda its: its.trial.strength)

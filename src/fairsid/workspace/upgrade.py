@@ -19,6 +19,7 @@ RELEASED = Path(__file__).parent / "released"
 FLOWS = [name for name in TEMPLATE_FILES if name.startswith("flows/")]
 RETIRED_PACKAGE = re.compile(r"(?m)^\s*(from|import) fairsid\.pipeline\b")
 RETIRED_LINES = re.compile(r"(?m)^ +(# Share to trade for showing items .*|new_item_budget: \S+)\n")
+NEW_GATE_DEFAULTS = {"margin": (0.05, None), "fairness_margin": (0.2, 0.1)}
 _ABSENT: Any = object()
 
 
@@ -58,6 +59,10 @@ def upgrade(root: Path) -> list[str]:
         if params["embed"].get("model") == LATIN:  # It was the default.
             params["embed"]["model"] = "auto"
             notes.append("embed.model is now auto, which keeps that encoder for Latin script.")
+        for name, (before, now) in NEW_GATE_DEFAULTS.items():
+            if params["gate"].get(name) == before:
+                params["gate"][name] = now
+                notes.append(f"gate.{name} was the default, and is now {now or 'debias.budget'}.")
     changes += [f"{PARAMS}: {note}" for note in notes]
     if stages := [name for name in STAGES if name not in (pipeline.get("stages") or ())]:
         text = (TEMPLATE / PIPELINE).read_text("utf-8")
@@ -65,8 +70,9 @@ def upgrade(root: Path) -> list[str]:
             merged = _merged(
                 read_yaml(RELEASED / PIPELINE), pipeline, read_yaml(TEMPLATE / PIPELINE)
             )
-            for name in stages:
-                merged["stages"].setdefault(name, read_yaml(TEMPLATE / PIPELINE)["stages"][name])
+            for name, stage in read_yaml(TEMPLATE / PIPELINE)["stages"].items():
+                if name in stages or name not in read_yaml(RELEASED / PIPELINE)["stages"]:
+                    merged["stages"][name] = stage
             text = _text(merged)
         _rewrite(root / PIPELINE, text)
         kept = ", and kept your edits" if edited else ""

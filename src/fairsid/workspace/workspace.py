@@ -116,4 +116,4 @@ class Workspace:
 
     @property
     def bundle(self) -> Path:
-        return self.output("refit") / "bundle"
+        return self.output("audit") / "bundle"
