@@ -23,8 +23,8 @@ def headline(audit: ListAudit, verdict: Verdict | None) -> str:
 
 def findings(audit: ListAudit) -> list[str]:
     """A version that was audited before a figure existed has no sentence on it."""
-    ours, rule = audit.model, audit.baselines[audit.best_baseline.rival]
-    lines = _what_is_chosen(ours, rule) + _repeats(ours)
+    ours, name = audit.model, audit.best_baseline.rival
+    lines = _what_is_chosen(ours, audit.baselines[name], name) + _repeats(ours)
     if isinstance(audit, Audit):
         ratio = audit.calibration[0].methods[OURS].observed_over_expected
         lines += _fairness(ours, audit.undebiased)
@@ -42,12 +42,12 @@ def duration(hours: float) -> str:
     return f"{count:.0f} {unit}{'s' * (round(count) != 1)}"
 
 
-def _what_is_chosen(ours: ListQuality, rule: ListQuality) -> list[str]:
+def _what_is_chosen(ours: ListQuality, rule: ListQuality, name: str) -> list[str]:
     if ours.hits is None:
         return []
     lines = [
         f"Of ten recommended items, users chose {ours.hits:.2f} on their next visit, against "
-        f"{rule.hits:.2f} of that rule's."
+        f'{rule.hits:.2f} for "{name}".'
     ]
     if ours.worth is not None and rule.worth is not None:
         lines.append(
