@@ -10,6 +10,7 @@ PEER_PYTHON has requirements.txt installed. Finished steps are kept under --work
 import argparse
 import json
 import subprocess
+import sys
 import time
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -25,9 +26,11 @@ from fairsid.data.reading.inputs import read_inputs
 from fairsid.overrides import apply_overrides
 from fairsid.progress import show_log
 from fairsid.ranking.features import DEFAULT_GROUPS
+from fairsid.ranking.policy import Policy
 from fairsid.ranking.sources import FILLERS
 from fairsid.recommend.messages import Request
 from fairsid.stages import run_stage
+from fairsid.stages.outputs import SERVED_POLICY, read_policy
 from fairsid.stages.validate import validate
 from fairsid.store.bundle import Bundle
 from fairsid.workspace.settings import PipelineSettings
@@ -35,28 +38,34 @@ from fairsid.workspace.template import STAGES
 from fairsid.workspace.workspace import Workspace
 
 TREES = "boosted trees"
-# Each reruns the last two stages, which train nothing.
+# Each reruns the stage `balance`, which trains nothing.
 VARIANTS = {
     "budget 0.15": {"debias.budget": 0.15},
     "re-ranking by popularity": {"debias.frequencies": "recent"},
 }
 
 
-def served(folder: Path, name: str = "model", changes: dict | None = None) -> Recommender:
+def served(folder: Path) -> Recommender:
     """What `fairsid.fit` gives, with the stages' outputs kept."""
-    if not (folder / name).exists():
-        start, settings = time.process_time(), apply_overrides(PipelineSettings, {}, changes or {})
-        workspace = Workspace(folder / "stages", settings)
-        if not changes:
-            write_default_suites(workspace.expectations)
-            inputs = folder / "past.parquet", folder / "items.parquet", None, settings.data
-            validate(read_inputs(*inputs), workspace, workspace.output("validate"))
-        for stage in STAGES[STAGES.index("balance") if changes else 1 :]:
+    if not (model := folder / "model").exists():
+        start, workspace = time.process_time(), Workspace(folder / "stages", PipelineSettings())
+        write_default_suites(workspace.expectations)
+        inputs = folder / "past.parquet", folder / "items.parquet", None, workspace.settings.data
+        validate(read_inputs(*inputs), workspace, workspace.output("validate"))
+        for stage in STAGES[1:]:
             run_stage(workspace, stage)
         bundle = Bundle.load(workspace.bundle, workspace.device)
-        Recommender(bundle, workspace.snapshot()).save(folder / name)
-        (folder / name / "seconds").write_text(f"{time.process_time() - start:.0f}")
-    return Recommender.load(folder / name)
+        Recommender(bundle, workspace.snapshot()).save(model)
+        (model / "seconds").write_text(f"{time.process_time() - start:.0f}")
+    return Recommender.load(model)
+
+
+def rebalanced(folder: Path, name: str) -> Policy:
+    if not (kept := folder / f"{name}.json").exists():
+        settings = apply_overrides(PipelineSettings, {}, VARIANTS[name])
+        run_stage(workspace := Workspace(folder / "stages", settings), "balance")
+        (workspace.output("balance") / SERVED_POLICY).rename(kept)
+    return read_policy(kept)
 
 
 def questions(asked: dict, timed: bool = True) -> list[Request]:
@@ -85,22 +94,30 @@ def count_hits(lists: list[list[str]], requests: list[dict]) -> int:
     return sum(len(set(a) & set(b["targets"])) for a, b in zip(lists, requests, strict=True))
 
 
+def hits_kept(lists: list[list[str]], plain: list[list[str]], requests: list[dict]) -> float:
+    """Hits of the items that balancing brought in, over those of the items that they replaced."""
+    gained, lost = (
+        count_hits([set(a) - set(b) for a, b in zip(*pair, strict=True)], requests)
+        for pair in ((lists, plain), (plain, lists))
+    )
+    return gained / lost
+
+
 def compare(recommender: Recommender, folder: Path, asked: dict) -> dict[str, float]:
     requests, past = asked["requests"], pd.read_parquet(folder / "past.parquet")
     rivals = json.loads((folder / "rivals.json").read_text())
     lists, expected = answer(recommender, questions(asked))
     ours, trees = ndcg(lists, requests), ndcg(rivals[TREES], requests)
-    plain, variants = (
-        copy(recommender),
-        {name: served(folder, name, its) for name, its in VARIANTS.items()},
-    )
-    plain.scorer = plain.scorer.under(plain.scorer.policy.at(0))
-    others = {}
-    for name, variant in ({"no balancing": plain} | variants).items():
-        found, expects = answer(variant, questions(asked))
+    policies = {name: rebalanced(folder, name) for name in VARIANTS}
+    variant, others, plain = copy(recommender), {}, None
+    for name, policy in ({"no balancing": recommender.scorer.policy.at(0)} | policies).items():
+        variant.scorer = recommender.scorer.under(policy)
+        found = answer(variant, questions(asked))[0]
         others[f"{name}: NDCG"] = ndcg(found, requests).mean()
         others[f"{name}: demand gap"] = demand_gap(found, requests, past)
-        others[f"{name}: observed over expected"] = count_hits(found, requests) / expects
+        plain = plain or found
+        if "budget" in name:
+            others[f"{name}: hits kept"] = hits_kept(found, plain, requests)
     by_age = pd.DataFrame(recommender.bundle.audit["by_age"])
     hours = (np.array([its["now"] for its in requests]) - past.timestamp.max()) / 3600
     at_their_ages = by_age.iloc[by_age.to_hours[:-1].searchsorted(hours)].mean()
@@ -119,6 +136,7 @@ def compare(recommender: Recommender, folder: Path, asked: dict) -> dict[str, fl
         "the 95% margin of its NDCG": 1.96 * ours.std() / len(ours) ** 0.5,
         "demand gap: trees": demand_gap(rivals[TREES], requests, past),
         "demand gap: fairsid": demand_gap(lists, requests, past),
+        "hits kept": hits_kept(lists, plain, requests),
         "observed over expected": count_hits(lists, requests) / expected,
         "slots with no event": 1 - pd.Series(np.ravel(lists)).isin(past.item_id).mean(),
         "CPU seconds of fit": int((folder / "model" / "seconds").read_text()),
@@ -164,6 +182,7 @@ def main() -> None:
         recommender = served(folder)
         asked = json.loads((folder / "requests.json").read_text())
         table[data.name] = compare(recommender, folder, asked)
+        print(pd.Series(table[data.name], name=data.name).round(4), file=sys.stderr, flush=True)
         if options.ablate:
             ablations[data.name] = ablate(recommender, asked)
     print(pd.DataFrame(table).round(4).to_string())
