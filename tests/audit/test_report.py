@@ -10,7 +10,7 @@ import pytest
 
 from fairsid import InputError, Recommender
 from fairsid.audit.bootstrap import simultaneous_margins
-from fairsid.audit.live import look_at_snapshot
+from fairsid.audit.pages.live import look_at_snapshot
 from fairsid.audit.report import render_report
 from fairsid.audit.results import Audit
 

@@ -80,9 +80,8 @@ def test_training_asks_for_the_upgrade_which_gives_today_s_pipeline_once(format_
     require_upgraded(format_2)
     for name in ("dvc.yaml", *FLOWS, "bentos/service.py"):
         assert (format_2 / name).read_text() == (TEMPLATE / name).read_text()
-    gate = before.settings.gate.model_copy(update={"fairness_margin": 0.1})
     assert Workspace.open(format_2).settings == before.settings.model_copy(
-        update={"embed": EmbedSettings(), "gate": gate}
+        update={"embed": EmbedSettings()}
     )
     assert "no event yet" not in (format_2 / "params.yaml").read_text()
     assert upgrade(format_2) == []
@@ -101,6 +100,7 @@ def test_an_upgrade_keeps_every_edit(format_2):
     edit("params.yaml", "new_item_budget: 0.04", "new_item_budget: 0")
     edit("params.yaml", "  budget: 0.02", "  budget: 0.07  # Agreed in May.")
     edit("params.yaml", "  strength: null", "  # Ask Sales first.\n  strength: null")
+    edit("params.yaml", "  margin: 1", "  margin: 0.05")
     hook = "    return outcome", "    print(outcome)\n    return outcome"
     edit("flows/training.py", *hook)
     clashing = edit("flows/refresh.py", "accept_input=accept_input", "accept_input=True")
@@ -118,6 +118,7 @@ def test_an_upgrade_keeps_every_edit(format_2):
         assert comment in (format_2 / "params.yaml").read_text()
     settings = Workspace.open(format_2).settings
     assert (settings.debias.budget, settings.rank.new_item_share) == (0.07, 0)
+    assert (settings.gate.margin, settings.gate.fairness_margin) == (None, 2)
     assert (format_2 / "dvc.yaml.before-upgrade").read_text() == pipeline
     todays = (TEMPLATE / "flows/training.py").read_text()
     assert (format_2 / "flows/training.py").read_text() == todays.replace(*hook)

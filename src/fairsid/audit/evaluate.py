@@ -10,6 +10,7 @@ from fairsid.audit.bootstrap import compare, compare_gaps, mean_interval
 from fairsid.audit.exposure import Exposure
 from fairsid.audit.metrics import K, gini, user_weights
 from fairsid.audit.results import Audit, ListAudit, ListQuality, Repeats, TokenUse
+from fairsid.audit.rows import audit_rows
 from fairsid.audit.staleness import by_age, has_clock
 from fairsid.calibration.examples import Evidence
 from fairsid.calibration.overlap import position_overlap
@@ -50,6 +51,7 @@ def audit(
         calibration=check_probabilities(scorer, recommender.bundle.calibrator, dataset, evidence),
         position_overlap=None if dataset.impressions is None else position_overlap(dataset),
         by_age=by_age(scorer, dataset),
+        rows=audit_rows(recommender, dataset),
     )
 
 

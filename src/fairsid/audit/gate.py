@@ -58,7 +58,8 @@ def judge(
     margin = budget if settings.margin is None else settings.margin
     if champion and (doubt := _doubt_about_the_log(audit, champion, found, dataset, margin)):
         return Verdict(approved=False, reasons=[doubt], rival=rival, doubts_the_log=True)
-    verdict = decide(audit.comparisons + ([found.accuracy] if found else []), margin)
+    comparisons = audit.comparisons + ([found.accuracy] if found else [])
+    verdict, losses = decide(comparisons, margin), sum(its.fails(margin) for its in comparisons)
     faults = _miscalibrations(audit, settings) + _unfairness(audit, found, settings)
     if champion and not found:
         verdict.reasons.append(
@@ -66,7 +67,7 @@ def judge(
         )
     return Verdict(
         approved=verdict.approved and not faults,
-        reasons=faults + verdict.reasons,
+        reasons=[*verdict.reasons[:losses], *faults, *verdict.reasons[losses:]],
         rival=rival,
         champion=found.accuracy if found else None,
     )

@@ -2,9 +2,9 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fairsid.audit import charts
 from fairsid.audit.evaluate import SHORT_HISTORY
-from fairsid.audit.live import Live
+from fairsid.audit.pages import charts
+from fairsid.audit.pages.live import Live
 from fairsid.audit.results import Audit, ListAudit, Verdict
 from fairsid.audit.summary import duration, findings, headline
 from fairsid.calibration.overlap import MIN_OVERLAP

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from fairsid.audit.row_results import RowQuality
 from fairsid.data.findings import DataFindings
 from fairsid.store.bundle import AUDIT
 
@@ -177,6 +178,7 @@ class Audit(ListAudit):
     calibration: list[CalibrationQuality]
     position_overlap: float | None  # None with no impressions.
     by_age: list[AtAge] = []
+    rows: list[RowQuality] = []
 
     def metrics(self) -> dict[str, float]:
         """The headline figures, for DVC and MLflow."""

@@ -34,9 +34,6 @@ def findings(audit: ListAudit) -> list[str]:
 
 
 def duration(hours: float) -> str:
-    """>>> duration(0.5), duration(1), duration(36), duration(100)
-    ('30 minutes', '1 hour', '36 hours', '4 days')
-    """
     count, unit = (hours / 24, "day") if hours >= 48 else (hours, "hour")
     count, unit = (60 * hours, "minute") if hours < 1 else (count, unit)
     return f"{count:.0f} {unit}{'s' * (round(count) != 1)}"

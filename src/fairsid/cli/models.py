@@ -1,8 +1,6 @@
 """`fairsid models`: the registry."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +8,7 @@ from typer import Argument, Option, Typer
 
 from fairsid.cli.options import Folder, Json
 from fairsid.cli.output import command_in, print_result, print_table
+from fairsid.cli.report import opened, print_summary
 
 if TYPE_CHECKING:
     from fairsid.registry.registry import Registry
@@ -20,16 +19,6 @@ Named = Annotated[str, Argument(metavar="V", help="A number, champion or latest.
 Reason = Annotated[str, Option(help="Why. It goes into the log.")]
 HEADLINES = {"recall_at_10": "Recall@10", "ndcg_at_10": "NDCG@10", "demand_gap": "Demand gap"}
 VERDICTS = {True: "approved", False: "rejected", None: "not judged"}
-
-
-@contextmanager
-def opened(folder: Path) -> Iterator[tuple["Workspace", "Registry"]]:
-    from fairsid.registry.registry import open_registry
-    from fairsid.workspace.workspace import Workspace
-
-    workspace = Workspace.for_operations(folder)
-    with open_registry(workspace.store, workspace.settings.registry) as registry:
-        yield workspace, registry
 
 
 @app.command("list")
@@ -136,7 +125,6 @@ def baseline(
     as_json: Json = False,
 ) -> None:
     """Register a simple rule as a version, and judge it. `promote` then serves it."""
-    from fairsid.cli.report import print_summary
     from fairsid.release.baseline import register_baseline
     from fairsid.release.promotion import gate
     from fairsid.workspace.lock import locked

@@ -1,20 +1,33 @@
 """`fairsid report`, and the summary that `fairsid run` ends with."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fairsid.cli.models import opened
 from fairsid.cli.options import Folder, Json, Model
 from fairsid.cli.output import print_table
 
 if TYPE_CHECKING:
     from fairsid.audit.results import ListQuality, Verdict
+    from fairsid.registry.registry import Registry
+    from fairsid.workspace.workspace import Workspace
 
 WIDTH = 96
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[tuple["Workspace", "Registry"]]:
+    from fairsid.registry.registry import open_registry
+    from fairsid.workspace.workspace import Workspace
+
+    workspace = Workspace.for_operations(folder)
+    with open_registry(workspace.store, workspace.settings.registry) as registry:
+        yield workspace, registry
 
 
 def report(
@@ -26,7 +39,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Summarise a model's audit, and write its HTML report."""
-    from fairsid.audit.live import look_at_snapshot
+    from fairsid.audit.pages.live import look_at_snapshot
     from fairsid.audit.report import render_report
     from fairsid.audit.results import Audit
     from fairsid.recommend.recommender import Recommender

@@ -9,10 +9,10 @@ from fairsid.errors import InputError
 # From the weakest. Any other type, such as a view or a click, is weaker still.
 _STRENGTHS = (
     "fav|like|wish|save|share|bookmark|follow",
-    "cart|basket|bag$|checkout",
+    "cart|basket|bag$|checkout|^productadded$",
     "purchase|buy|bought|order|transaction|paid|^sale$|^sold$|subscri|conversion|^book(ed|ing)?$",
 )
-STRONG, VIEW = "|".join(_STRENGTHS), "(page)?view.*"
+STRONG, VIEW = "|".join(_STRENGTHS), "(page)?view.*|.*viewed"
 _THING = "(item|order|product|cart)"
 _OF = f"({_THING}|purchase|basket|wishlist)?(%s)(e|s|ed|al|ped|den|l?ed|l?ation)?"
 _OF += f"({_THING}|from.*|by.*|issued|request(ed)?|approved|completed)?"
@@ -20,7 +20,8 @@ _OF += f"({_THING}|from.*|by.*|issued|request(ed)?|approved|completed)?"
 DISLIKED = _OF % "dislik|hid|thumbsdown|downvot|notinterested"
 UNDONE = _OF % "return|refund|chargeback|cancel|remov|delet|unlik|unfavou?rit|unsav|skip"
 _ONLY_SHOWN = ".*(impress(ion)?s?|shown|displayed)|" + _OF % "impression|shown|exposed|exposure"
-_ONLY_SHOWN += f"|view({_THING}list|promotion|searchresults)|({_THING}list|promotion)viewed"
+_ONLY_SHOWN += f"|view({_THING}list|promotion|searchresults)"
+_ONLY_SHOWN += f"|({_THING}list|promotion)(viewed|filtered)"
 FAILED = "fail(ed|ure)?|void(ed)?|declined|rejected"
 NO_EVENT = f"{DISLIKED}|{UNDONE}|{_ONLY_SHOWN}|(order|purchase|payment|checkout)?({FAILED})"
 MIN_OBJECTIVE_EVENTS = 5000

@@ -21,5 +21,6 @@ def run(workspace: Workspace, output: Path) -> None:
     write_policy(policy, output / POLICY)
     if (workspace.output("refit") / BEFORE_VALIDATION).exists():
         later = workspace.dataset.one_step_later()
+        plain = read_policy(workspace.output("refit") / POLICY)
         policy = make_fair(validation_scorer(workspace, "refit", later, plain), later, settings)
     write_policy(policy, output / SERVED_POLICY)

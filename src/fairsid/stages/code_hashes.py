@@ -24,7 +24,7 @@ PLUMBING = (
 )
 # What a file reaches by name, and not by an import.
 LOADED = {
-    "audit/report.py": "pages/*",
+    "audit/report.py": "pages/*.html",
     "ranking/features/__init__.py": "*.py",
     "ranking/sources/__init__.py": "*.py",
     "tokenizer/methods/__init__.py": "*.py",

@@ -7,7 +7,13 @@ from pathlib import Path
 from fairsid.data.events import ALWAYS
 from fairsid.model.network import GenerativeModel
 from fairsid.ranking.scorer import Scorer
-from fairsid.stages.outputs import BEFORE_VALIDATION, POLICY, audited_bundle, read_policy
+from fairsid.stages.outputs import (
+    BEFORE_VALIDATION,
+    POLICY,
+    audited_bundle,
+    read_policy,
+    write_policy,
+)
 from fairsid.stages.rank import walk_on
 from fairsid.store.bundle import Weights
 from fairsid.tokenizer.vectors import ItemVectors
@@ -20,9 +26,10 @@ def run(workspace: Workspace, output: Path) -> None:
     settings = workspace.settings
     shutil.rmtree(output)  # Later stages go by which files are here.
     output.mkdir()
+    policy = read_policy(workspace.output("calibrate") / POLICY)
+    write_policy(policy, output / POLICY)
     if not settings.retrain.last_pass_epochs:
         return
-    policy = read_policy(workspace.output("calibrate") / POLICY)
     bundle, later = audited_bundle(workspace, policy), workspace.dataset.one_step_later()
     item_ids = later.items["item_id"].combine_chunks()
     vectors, walk = ItemVectors.load(workspace.vectors), walk_on(later, workspace)

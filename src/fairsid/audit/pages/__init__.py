@@ -1,0 +1,1 @@
+"""The report's templates, and what only they show."""
