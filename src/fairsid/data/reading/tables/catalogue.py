@@ -128,7 +128,8 @@ def _id_column(table: Table) -> str:
     reading = table.reading
     if reading.settings.catalogue_id_column is not None:
         return need_column(table, CATALOGUE_ID)
-    logged = "|".join(spelled(mapping["item_id"]) for mapping in reading.columns.values())
+    found = (mapping.get("item_id", "item_id") for mapping in reading.columns.values())
+    logged = "|".join(map(spelled, found))
     names = nested_matching(table.columns, f"{logged}|{CATALOGUE_ID.pattern}|{ITEM_GROUP.pattern}")
 
     def covers(name: str) -> bool:
