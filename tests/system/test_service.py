@@ -295,8 +295,23 @@ def test_an_exported_bento_serves_in_its_own_environment_and_replicas_drop_a_hid
         assert answers() == [printed] * 2
         command("items", "hide", printed[0], "-C", folder, env=s3)
         until(lambda: [its[:9] for its in answers()] == [printed[1:]] * 2, 10)
-        configure(folder, rows={"home": {"k": 2}})
-        command("rows", "--publish", "-C", folder, env=s3)
-        until(
-            lambda: all(its.post("/recommend", json={"row": "home"}).is_success for its in replicas)
+
+
+def test_published_rows_reach_a_bento_that_is_running_and_the_next_one(
+    folder, tmp_path, serving, command, configure, until
+):
+    configure(folder, serve__snapshots=str(tmp_path / "sent"))
+    command("items", "show", "--all", "-C", folder)  # It sends the snapshot too.
+    tag, home = package(Workspace.open(folder)), folder / "bentos" / "built"
+    env = os.environ | {"BENTOML_HOME": str(home)}
+    with serving("bentoml", "serve", tag, env=env, cwd=tmp_path) as replica:
+        configure(folder, rows={"home": {"where": {"colour": "red"}}})
+        assert (
+            "rows.home.where.colour" in command("rows", "--publish", "-C", folder, status=2).stderr
         )
+        assert replica.post("/recommend", json={"row": "home"}).status_code == 400
+        configure(folder, rows={"home": {"k": 2}})
+        command("rows", "--publish", "-C", folder)
+        until(lambda: replica.post("/recommend", json={"row": "home"}).is_success)
+    latest = home / "bentos" / "fairsid" / (home / "bentos" / "fairsid" / "latest").read_text()
+    assert len(Recommender.load(latest / "src").recommend(row="home").items) == 2

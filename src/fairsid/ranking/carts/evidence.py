@@ -105,24 +105,25 @@ class CartEvidence:
         for name, logs, roots in zip(sums, np.log1p(100 * table), np.sqrt(table), strict=True):
             columns |= {f"together.{name}.log": logs, f"together.{name}.root": roots}
         columns |= {name: column[items] for name, column in self.state.demand.items()}
-        ends, likeness = rows.searchsorted(np.arange(len(self.carts) + 1)), []
-        for start, end, units in zip(ends, ends[1:], self._units, strict=False):
-            cosines = units @ self.state.units(items[start:end]).T
-            likeness.append([cosines.mean(0), cosines.max(0)])
-        if lookalikes := self.state.lookalikes:
-            parts = (
-                lookalikes.chances(self.carts.row(row), its)
-                for row, its in enumerate(np.split(items, ends[1:-1]))
-            )
-            for way, chances in zip(WAYS, np.concatenate(list(parts), 1), strict=True):
-                columns[f"together.users.{way}"] = np.log(chances + 3e-3)
-        mean, most = np.concatenate(likeness, 1)
+        by_cart = np.split(items, rows.searchsorted(np.arange(1, len(self.carts))))
+        columns |= self._of_lookalikes(by_cart)
+        cosines = (
+            units @ self.state.units(its).T for units, its in zip(self._units, by_cart, strict=True)
+        )
+        mean, most = np.concatenate([[its.mean(0), its.max(0)] for its in cosines], 1)
         columns |= {"text.mean": mean, "text.max": most, "text.close": most.clip(min=0) ** 3}
         # Where nothing has been counted, the vectors are all that there is to go by.
         columns["text.unsold"] = most * columns["new.unsold"]
         columns["text.uncounted"] = columns["text.close"] * (table.sum(0) == 0)
         table = look_up(np.array(list(of_own.values())), find(own, keys), 0)
         return columns | dict(zip(of_own, table, strict=True))
+
+    def _of_lookalikes(self, by_cart: list[Array]) -> Columns:
+        if not (lookalikes := self.state.lookalikes):
+            return {}
+        parts = [lookalikes.chances(self.carts.row(row), its) for row, its in enumerate(by_cart)]
+        logs = np.log(np.concatenate(parts, 1) + 3e-3)
+        return {f"together.users.{way}": its for way, its in zip(WAYS, logs, strict=True)}
 
     @cached_property
     def together(self) -> tuple[Array, Columns]:

@@ -144,13 +144,9 @@ class CartPool:
             keys = restrictions.allowed_keys()
         else:
             admission = Admission(restrictions.listed, restrictions.mask)
-            parts = [
-                evidence.candidates(admission, depth),
-                evidence.own_candidates(admission, depth),
-            ]
-            keys = distinct(
-                np.concatenate([*parts, *([lift.candidates(admission, depth)] if lift else [])])
-            )
+            sources = [evidence.candidates, evidence.own_candidates]
+            sources += [lift.candidates] if lift else []
+            keys = distinct(np.concatenate([source(admission, depth) for source in sources]))
         self.rows, self.items = pairs_of(keys)
         self.columns, self.logs = evidence.features(keys), np.zeros(len(keys))
         self.models = carts.models[2:] if state.lookalikes else carts.models[:2]
