@@ -75,12 +75,15 @@ def served(recommender):
 
 
 class Oracle:
-    """It knows each item's score with no rule, from a list of the whole catalogue."""
+    """It knows each item's score with no rule and no offset, from the whole catalogue reranked."""
 
     def __init__(self, served):
         self.served, self.lists = served, {}
         self.items = {item["item_id"]: item for item in served.snapshot.items.to_pylist()}
         self.vectors = dict(zip(self.items, served.scorer.state.vectors.numpy(), strict=True))
+        self.offsets = dict(zip(self.items, served.scorer.offsets.tolist(), strict=True))
+        self.knee = served.scorer.policy.balance.knee
+        assert any(self.offsets.values())
 
     def meets(self, item_id, where):
         cells = ((self.items[item_id][column], wanted) for column, wanted in where.items())
@@ -93,11 +96,8 @@ class Oracle:
 
     def scores(self, who, fields):
         """Of the eligible items."""
-        balanced = not (fields.get("only_seen") or fields.get("value") or "items" in fields)
-        if (key := (json.dumps(who), balanced)) not in self.lists:
-            ask = self.served.recommend if balanced else self.served.rerank
-            more = {"k": 1000} if balanced else {"items": ALL}
-            answer = ask(**who, **more, now=NOW, exclude_seen=False)
+        if (key := json.dumps(who)) not in self.lists:
+            answer = self.served.rerank(ALL, **who, now=NOW)
             left_out = {*HIDDEN, *who.get("basket", ())}
             self.lists[key] = [item for item in answer.items if item.item_id not in left_out]
             assert len(self.lists[key]) == len(set(ALL) - left_out)
@@ -105,14 +105,19 @@ class Oracle:
         hides = fields.get("exclude_seen", not (fields.get("only_seen") or fields.get("max_seen")))
         barred = {*fields.get("exclude", ()), *(seen if hides else ())}
         chosen = set(fields.get("allow", ALL)) & (seen if fields.get("only_seen") else set(ALL))
+        unbalanced = {"only_seen", "value", "items", "basket"} & {*fields, *who}
+        balanced = seen and not unbalanced
         for item in self.lists[key]:
             if (id_ := item.item_id) in chosen - barred and self.meets(
                 id_, fields.get("where", {})
             ):
                 value = self.items[id_]["price"] or np.exp(-40)
-                scores[id_] = np.log(item.probability * value) if "value" in fields else item.score
+                chance = item.probability * value if "value" in fields else np.exp(item.score)
                 for boost in fields.get("boost", ()):
-                    scores[id_] += np.log(boost["factor"]) * self.meets(id_, boost["where"])
+                    chance *= boost["factor"] if self.meets(id_, boost["where"]) else 1
+                if balanced:  # Below the knee, an offset shrinks with the probability.
+                    chance += self.offsets[id_] * min(1, chance / self.knee)
+                scores[id_] = np.log(chance)
         return scores
 
     def seen(self, who):
