@@ -115,8 +115,15 @@ def _moments(user: Array, time: Array) -> tuple[Array, Array]:
 
 def _listed(scorer: Scorer, dataset: Dataset, part: Part, k: int) -> Iterator[dict[str, Array]]:
     everyone, testing = dataset.all_requests(part), part == Part.TEST
-    warm = Trace.spread(dataset, everyone.with_history(), MAX_REQUESTS)
-    cold = Trace.spread(dataset, everyone[everyone.histories.lengths == 0], MAX_REQUESTS // 4)
+
+    def traced(requests: Requests, limit: int) -> Trace:
+        """Snapshots that are newer than the generator would set the level too high."""
+        if testing:
+            return Trace.spread(dataset, requests, limit)
+        return Trace.of(dataset, requests.sample(limit))
+
+    warm = traced(everyone.with_history(), MAX_REQUESTS)
+    cold = traced(everyone[everyone.histories.lengths == 0], MAX_REQUESTS // 4)
     # Where no newcomer is held out, users stripped of their history stand in for them.
     for trace in (warm, cold if len(cold) else warm.sample(MAX_REQUESTS // 4).without_history()):
         scored = Replay(scorer, dataset, trace, k, 0 if testing else SHORTLIST)
