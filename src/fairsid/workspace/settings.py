@@ -78,6 +78,8 @@ class PipelineSettings(Settings):
         no_epochs = self.finetune.max_epochs == 0 and "finetune.max_epochs is 0"
         language_model = bool(self.model.backbone) and "model.backbone is a language model"
         cold = not self.retrain.warm_start and "retrain.warm_start is false"
+        corrected = self.debias.strength is not None or self.debias.frequencies is not None
+        no_offsets = corrected and "debias.strength or debias.frequencies replaces the offsets"
         overruled = {
             "model.lora_rank": not language_model and "model.backbone is null",
             "model.layers": language_model,
@@ -88,6 +90,7 @@ class PipelineSettings(Settings):
             "split.windows": self.split.method != "time" and "split.method is not time",
             "split.share": self.split.method == "leave_last_out" and "the split is leave_last_out",
             "debias.budget": self.debias.strength is not None and "debias.strength is fixed",
+            **dict.fromkeys(("debias.floor", "debias.column"), no_offsets),
             "debias.frequencies": self.debias.strength == 0 and "debias.strength is 0",
             "debias.schedule": not self.debias.correction("decode").by_token
             and "debias.frequencies counts no token",
