@@ -13,8 +13,10 @@ from fairsid.overrides import apply_overrides
 from fairsid.progress import showing_log
 from fairsid.recommend.recommender import Recommender
 from fairsid.recommend.rows import Rows
+from fairsid.recommend.where import column_name
 from fairsid.stages import run_stage
 from fairsid.stages.validate import validate
+from fairsid.store.amendments import Amendments
 from fairsid.store.bundle import Bundle
 from fairsid.workspace.settings import PipelineSettings, flatten
 from fairsid.workspace.template import STAGES
@@ -61,10 +63,13 @@ def fit(
         workspace = Workspace(Path(scratch), checked)
         write_default_suites(workspace.expectations)
         validate(inputs, workspace, workspace.output("validate"))
+        if checked.debias.column:  # Refused now, and not after all the training.
+            column_name(workspace.dataset.items, checked.debias.column)
         for number, stage in enumerate(STAGES[1:], 2):
             logger.info("Stage %d of %d: %s", number, len(STAGES), stage)
             run_stage(workspace, stage)
         bundle = Bundle.load(workspace.bundle, workspace.device)
         snapshot = workspace.snapshot()
         snapshot = snapshot.with_carts(snapshot.carts)  # Now, so that the dataset can be freed.
-        return Recommender(bundle, snapshot, rows=Rows(checked.rows))
+        sold_out = Amendments(delisted=workspace.dataset.sold_out)
+        return Recommender(bundle, snapshot, amendments=sold_out, rows=Rows(checked.rows))
