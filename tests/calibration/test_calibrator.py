@@ -57,7 +57,6 @@ def test_it_learns_the_time_since_the_last_visit_and_the_band_and_copes_with_no_
     shifts = np.select([away < 100, away > 100], [0.7, -0.7]) - (activity.counts == 0)
     truth = 1 / (1 + np.exp(-(scores[:, 0] + shifts - 1)))
     contexts = own_contexts(visits, items, activity)
-    del contexts[POPULARITY]
     fitted = Calibrator.fit(scores, contexts, {"next": random.random(9000) < truth}, 1)
     cached = fitted.in_situation(scores, visits, items, activity, ())
     assert cached == pytest.approx(fitted.probabilities(scores, contexts))

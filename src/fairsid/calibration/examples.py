@@ -60,7 +60,6 @@ def held_out_logits(scorer: Scorer, dataset: Dataset, part: Part, k: int) -> tup
         user, time, item, hits, logits = (
             columns.pop(name) for name in ("user", "time", "item", "hits", "logits")
         )
-        del columns[POPULARITY]  # It grows with the log, while a band keeps its meaning.
         return Examples(user, time, item, columns, {NEXT_BASKET: hits}), logits
     # A few users' clicks are very alike, and weights under a prior hardly overfit the tuning half.
     examples = shown(dataset, *((Part.TUNE, part) if part == Part.FIT else (part,)))
