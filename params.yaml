@@ -287,5 +287,18 @@ serve:
   snapshots: null
   # Whether Bentos and serve.snapshots get users' ids and histories.
   include_users: true
-  # A folder in which to log every recommended item.
+  # A folder in which to log every recommended item. An A/B test always logs.
   exposure_log: null
+  # Whether the exposure log gives a run its impressions, if it has none.
+  learn_from_exposure: true
+  # Where posted events are kept: a folder, or redis://HOST:PORT/0 for replicas. By default, in the
+  # workspace.
+  events: null
+  # How long a posted event is kept.
+  event_days: 90
+  # The most that each worker accepts.
+  events_per_second: 5000
+  # An A/B test's versions and shares, the control first: 3=90,4=10.
+  arms: null
+  # The test's label. A new one deals the users afresh.
+  experiment: null

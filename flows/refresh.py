@@ -3,6 +3,7 @@
 from prefect import flow
 
 from fairsid.flow.dvc import reproduce
+from fairsid.flow.increments import refresh_from_new_rows
 from fairsid.flow.run import running, take_in
 from fairsid.flow.tasks import on_failure, step
 from fairsid.release.snapshots import publish, refresh_snapshot
@@ -12,9 +13,10 @@ from fairsid.workspace.parent import pin_parent
 @flow(name="fairsid-refresh", on_failure=[on_failure], on_crashed=[on_failure])
 def refresh(folder: str, accept_input: bool = False) -> None:
     with running(folder) as workspace:
-        data = step(take_in)(workspace, accept_input)
-        step(pin_parent)(workspace, data)
-        for stage in ("validate", "embed"):
-            step(reproduce, stage)(workspace, stage)
-        step(refresh_snapshot)(workspace)
+        if not step(refresh_from_new_rows)(workspace, accept_input):
+            data = step(take_in)(workspace, accept_input)
+            step(pin_parent)(workspace, data)
+            for stage in ("validate", "embed"):
+                step(reproduce, stage)(workspace, stage)
+            step(refresh_snapshot)(workspace)
         step(publish)(workspace)

@@ -180,7 +180,7 @@ def test_a_huge_filter_gets_a_small_error_and_stalled_headers_a_closed_connectio
 def test_schemathesis_finds_no_server_error(service, tmp_path):
     _, client = service
     schema = client.get("/docs.json").json()
-    for path in ("/recommend", "/recommend_batch", "/similar", "/rerank", "/browse"):
+    for path in ("/recommend", "/recommend_batch", "/similar", "/rerank", "/browse", "/events"):
         body = schema["paths"][path]["post"]["requestBody"]["content"]["application/json"]
         kind = schema["components"]["schemas"][body["schema"]["$ref"].rpartition("/")[2]]
         assert client.post(path, json=kind["example"]).is_success

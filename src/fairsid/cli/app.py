@@ -8,6 +8,7 @@ from typer import Typer
 
 from fairsid.cli import (
     catalogue,
+    experiments,
     inspect,
     models,
     outside,
@@ -36,6 +37,8 @@ app.command()(recommend.similar)
 app.command()(pages.audience)
 app.command()(pages.rows)
 app.command()(serve.serve)
+app.command()(experiments.experiment)
+app.command("try")(experiments.try_)
 app.command()(report.report)
 app.command()(outside.audit)
 app.command()(outside.calibrate)

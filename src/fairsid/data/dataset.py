@@ -42,6 +42,7 @@ class DatasetFacts(BaseModel):
     categories: list[str] = []  # The catalogue's columns that features read.
     price: str | None = None
     user_attributes: list[str] = []
+    posted_until: int = 0  # The position of the last posted event that was taken in.
 
     @property
     def newest_time_before_test(self) -> int:

@@ -113,6 +113,7 @@ def prepare(inputs: Inputs, settings: SplitSettings, objective: Iterable[str] = 
         categories=summary.categories,
         price=summary.price,
         user_attributes=inputs.users.names,
+        posted_until=inputs.posted_until,
     )
     return Dataset(
         items,

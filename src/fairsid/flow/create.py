@@ -12,13 +12,13 @@ from scmrepo.git import Git
 
 from fairsid.data.checks import write_default_suites
 from fairsid.data.prepare import prepare
-from fairsid.data.reading.inputs import read_inputs
+from fairsid.data.reading.inputs import read_inputs, read_items
 from fairsid.data.sample import write_shop
 from fairsid.errors import InputError
 from fairsid.files import replace_text
 from fairsid.flow.dvc import wire_up
 from fairsid.workspace.params import read_params
-from fairsid.workspace.sources import ROLES, require_a_log, source_of, staged_sources
+from fairsid.workspace.sources import ROLES, has_export, require_a_log, source_of, staged_sources
 from fairsid.workspace.template import PARAMS, TEMPLATE, TEMPLATE_FILES
 from fairsid.workspace.workspace import Workspace
 
@@ -97,6 +97,9 @@ def create_workspace(folder: Path, overrides: Mapping[str, Any], *, sample: bool
 def _check_sources(workspace: Workspace) -> None:
     require_a_log(workspace)
     events, items, impressions, users = (source_of(workspace, role) for role in ROLES)
+    if items and not has_export(workspace):
+        read_items(items, None, [], workspace.settings.data)
+        return
     inputs = read_inputs(events, items, impressions, workspace.settings.data, users)
     prepare(inputs, workspace.settings.split, workspace.settings.objective)
 

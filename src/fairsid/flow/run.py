@@ -7,21 +7,24 @@ from pathlib import Path
 from fairsid.data.checks import write_default_suites
 from fairsid.data.dataset import DatasetFacts
 from fairsid.data.prepare import prepare
+from fairsid.data.reading.inputs import Inputs
 from fairsid.errors import TransientError
 from fairsid.flow.dvc import wire_up
 from fairsid.flow.orphans import no_orphans
 from fairsid.hardware import pick_device
 from fairsid.recommend.where import column_name
 from fairsid.release.writer import check_writer
+from fairsid.stages.code_hashes import stage_hashes
 from fairsid.store.location import Location
 from fairsid.workspace.amending import current_amendments
 from fairsid.workspace.dvc_cache import pruning_the_cache
 from fairsid.workspace.export_profile import Profile
 from fairsid.workspace.intake import check_against_accepted, propose
+from fairsid.workspace.live.export import KeptExport
 from fairsid.workspace.lock import locked
 from fairsid.workspace.memory import check_memory
 from fairsid.workspace.params import params_path
-from fairsid.workspace.sources import staged_sources
+from fairsid.workspace.sources import has_export, source_of, staged_sources
 from fairsid.workspace.workspace import Workspace
 
 
@@ -37,21 +40,18 @@ def running(folder: str | Path) -> Iterator[Workspace]:
 
 def take_in(workspace: Workspace, accept_input: bool = False) -> DatasetFacts:
     """Copy the inputs into `data/`, unless they are unfit or differ too much from the last."""
-    if address := workspace.serve_settings.snapshots:
-        with suppress(TransientError):  # Training need not wait for it.
-            check_writer(workspace, Location(address))
-    current_amendments(workspace.store)  # Mended, or refused before anything changes.
+    check_the_store(workspace)
+    kept = kept_export(workspace)
     with staged_sources(workspace) as staged:
-        inputs = staged.read()
-        profile = Profile.of(inputs, workspace.settings.data)
-        if not accept_input:
-            check_against_accepted(workspace, profile)
+        profile = checked(workspace, export := staged.read_export(), accept_input)
+        inputs = staged.complete(export)
         dataset = prepare(inputs, workspace.settings.split, workspace.settings.objective)
         if column := workspace.settings.debias.column:
             column_name(dataset.items, column)  # Refused now, and not after all the training.
         check_memory(dataset, workspace.settings)
         staged.commit()
     propose(workspace, profile)
+    kept.keep(export)
     if not workspace.expectations.exists():
         write_default_suites(workspace.expectations)
     wire_up(workspace)
@@ -61,3 +61,23 @@ def take_in(workspace: Workspace, accept_input: bool = False) -> DatasetFacts:
         with open_registry(workspace.store, workspace.settings.registry):
             pass
     return dataset.facts
+
+
+def check_the_store(workspace: Workspace) -> None:
+    if address := workspace.serve_settings.snapshots:
+        with suppress(TransientError):  # Training need not wait for it.
+            check_writer(workspace, Location(address))
+    current_amendments(workspace.store)  # Mended, or refused before anything changes.
+
+
+def checked(workspace: Workspace, export: Inputs, accept_input: bool) -> Profile:
+    """Posted events cannot be cut short, and they may well multiply overnight."""
+    profile = Profile.of(export, workspace.settings.data)
+    if has_export(workspace) and not accept_input:
+        check_against_accepted(workspace, profile)
+    return profile
+
+
+def kept_export(workspace: Workspace) -> KeptExport:
+    sources = {role: source_of(workspace, role) for role in ("events", "items", "users")}
+    return KeptExport(workspace, sources, stage_hashes()["validate"])

@@ -9,6 +9,7 @@ from fairsid.errors import FairsidError, InputError
 from fairsid.id_index import IdIndex, as_read
 from fairsid.release.package import package
 from fairsid.release.snapshots import publish
+from fairsid.serving.exposure import blank_out
 from fairsid.store.amendments import NO_IDS
 from fairsid.store.lock import writing
 from fairsid.store.manifest import is_sound
@@ -16,11 +17,18 @@ from fairsid.store.snapshot import Snapshot
 from fairsid.workspace.dvc_cache import purge_cache
 from fairsid.workspace.forgotten import Forgotten
 from fairsid.workspace.intake import leave_out_of_accepted
+from fairsid.workspace.live.service import erase_posted, exposure_files
 from fairsid.workspace.lock import locked
 from fairsid.workspace.sources import PERSONAL, keep_exports_from_dvc, source_of, tracked_copies
 from fairsid.workspace.workspace import Workspace
 
-DERIVED = ("artifacts/validate", "bentos/built", ".fairsid/imported")
+DERIVED = (
+    "artifacts/validate",
+    "bentos/built",
+    ".fairsid/imported",
+    ".fairsid/export",
+    ".fairsid/trials",
+)
 REPORTS = ("version-*.html", "lists-*.html", "lists.parquet")
 # Files that name users, as DVC lists them within `data/` and within the validate stage's output.
 NAME_USERS = (
@@ -75,6 +83,15 @@ def forget(workspace: Workspace, user_ids: list[str]) -> Erasure:
             kept = snapshot.without_users(forgotten.among)
             store.set_current("snapshot", kept.save, keep_previous=False)
             purged.append("registry/snapshots")
+    failure = None
+    try:
+        erase_posted(workspace, forgotten)
+        purged.append("posted events")
+    except FairsidError as error:  # All else is purged first.
+        failure = error
+    if files := exposure_files(workspace):
+        blank_out(files, forgotten.erased)
+        purged.append("exposure logs")
     try:
         with locked(workspace.root):
             purged += _purge(workspace, forgotten)
@@ -87,6 +104,10 @@ def forget(workspace: Workspace, user_ids: list[str]) -> Erasure:
             publish(workspace, keep_previous=False)
     if store.champion() and store.current("snapshot"):
         package(workspace)  # To replace the ones that are deployed.
+    if failure:
+        raise FairsidError(
+            f"{failure}\nAll else is purged. Repeat this command to erase their posted events."
+        )
     return Erasure(
         forgotten=len(found | absent),
         not_in_snapshot=sorted(absent),
@@ -118,11 +139,12 @@ def _purge(workspace: Workspace, forgotten: Forgotten) -> list[str]:
 def _out_of_reach(workspace: Workspace) -> list[str]:
     sources = (source_of(workspace, role) for role in PERSONAL)
     places = [f"Your export {source}. Runs leave their rows out." for source in sources if source]
-    if log := workspace.serve_settings.exposure_log:
-        places.append(f"The exposure log in {log}.")
+    if "://" in (events := workspace.settings.serve.events or ""):
+        places.append(f"The dumps and backups of {events}, until it next writes them.")
     return [
         *places,
-        "DVC remotes and shared caches, clones, backups, and lists or exposure logs of your own.",
+        "DVC remotes and shared caches, clones, backups, lists of your own, and other machines' "
+        "exposure logs.",
         "Bentos and images that were copied elsewhere, with the snapshot that each was built with.",
         "Trained weights, which name no user but learnt from their events. To be rid of those, "
         "run `fairsid run --cold` and delete the older versions.",

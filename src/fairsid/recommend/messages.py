@@ -153,10 +153,20 @@ Entry = Annotated[
 ]
 
 
-class Request(ListRequest):
+class Visit(Message):
+    user_id: Id | None = Field(None, description="A user with stored or posted events.")
+    session_id: Id | None = Field(None, description="It stands in for a user_id that is absent.")
+
+    @model_validator(mode="after")
+    def _a_session_is_a_user(self) -> Self:
+        if not self.user_id and self.session_id:
+            self.user_id = self.session_id
+        return self
+
+
+class Request(ListRequest, Visit):
     model_config = ConfigDict(json_schema_extra={"example": {"k": 3, "titles": True}})
 
-    user_id: Id | None = Field(None, description="A user whose history is in the snapshot.")
     history: Annotated[list[Entry], Field(max_length=MAX_IDS, fail_fast=True)] | None = Field(
         None, description="Ids or events, oldest first, after any stored ones."
     )
@@ -193,7 +203,7 @@ def checked_id(given: object) -> str:
     return parse(Named, {"id": given}).id
 
 
-class SimilarRequest(Filtered):
+class SimilarRequest(Filtered, Visit):
     model_config = ConfigDict(json_schema_extra={"example": {"item_id": "P0001", "k": 3}})
 
     item_id: Id = Field(description="The item of the product page. It is never in the list.")
@@ -234,6 +244,7 @@ class List(BaseModel, Generic[ItemT]):
     items: list[ItemT]
     request_id: str
     model_version: int
+    arm: str | None = Field(None, description="The user's, in an A/B test.")
     fallback: Literal["unknown_user", "unknown_items", "no_history"] | None = Field(
         description="Why the list rests on no history, or null if it does."
     )

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from fairsid.calibration.calibrator import Situation
 from fairsid.calibration.contexts import OWN_CONTEXTS
+from fairsid.data.counts.activity import Activity
 from fairsid.data.histories import Histories, Queries
 from fairsid.data.rejections import RejectedItems
 from fairsid.errors import InputError
@@ -51,7 +53,7 @@ from fairsid.recommend.planning import (
 from fairsid.recommend.reranking import rerank
 from fairsid.recommend.rows import ROWS_FILE, Rows
 from fairsid.recommend.tables import described, listed_items, page_table
-from fairsid.recommend.users import Users, now_of
+from fairsid.recommend.users import PostedBy, Users, now_of
 from fairsid.store.amendments import Amendments
 from fairsid.store.bundle import Bundle
 from fairsid.store.snapshot import Snapshot
@@ -72,13 +74,16 @@ class Recommender:
         version: int = 1,
         amendments: Amendments | None = None,
         rows: Rows | None = None,
+        posted: PostedBy | None = None,
     ) -> None:
+        """posted: in the service, the events that are newer than the snapshot."""
         self.rows = rows or Rows()
         self.bundle, self.version, self.amendments = bundle, version, amendments or Amendments()
         self.unamended, self.snapshot = snapshot, self.amendments.extend(snapshot)
         self.scorer = bundle.scorer_for(self.snapshot)
         self.catalogue = self._catalogue()
-        self._users = Users(self.snapshot, self.catalogue.index)
+        counted_types = bundle.facts.settings.get("data", {}).get("event_types", ())
+        self.users = Users(self.snapshot, self.catalogue.index, posted, counted_types)
         self.pagers = Pagers(self.scorer, bundle.calibrator, self.snapshot)
         self._likeness = Likeness(self.scorer.state.generator, self.scorer.policy.exact_up_to)
         self.contexts = set(bundle.calibrator.contexts.values) - OWN_CONTEXTS
@@ -113,10 +118,19 @@ class Recommender:
     def amended(self, amendments: Amendments) -> "Recommender":
         """Quick where only the hidden items differ."""
         if not amendments.adds_the_same_as(self.amendments):
-            return Recommender(self.bundle, self.unamended, self.version, amendments, self.rows)
+            parts = self.bundle, self.unamended, self.version, amendments, self.rows
+            return Recommender(*parts, self.users.posted)
         other = copy(self)
         other.amendments = amendments
         other.catalogue = other._catalogue()
+        return other
+
+    def as_of(self, activity: Activity) -> Self:
+        """With newer counts of the same items."""
+        other = copy(self)
+        other.snapshot = replace(self.snapshot, activity=activity)
+        other.scorer = self.scorer.as_of(activity)
+        other.pagers = Pagers(other.scorer, self.bundle.calibrator, other.snapshot)
         return other
 
     def with_rows(self, rows: Rows) -> Self:
@@ -215,7 +229,7 @@ class Recommender:
             admitted[seed] = False
             items, scores = self._likeness.nearest(seed[0], request.k, admitted)
         else:
-            nobody = self._users.queries([Request()], [now_of(Request())])
+            nobody = self.users.queries([Request()], [now_of(Request())])
             [items], [scores], _ = self.lists(
                 nobody, request.k, Restrictions.of_seen(nobody.histories, False, mask)
             )
@@ -253,7 +267,7 @@ class Recommender:
 
     def history(self, user_id: str | int) -> list[str]:
         """The user's items in the snapshot, oldest first."""
-        return self.catalogue.values("item_id", self._users.stored_items(checked_id(user_id)))
+        return self.catalogue.values("item_id", self.users.stored_items(checked_id(user_id)))
 
     def title(self, item_id: str | int) -> str | None:
         if not (rows := self.catalogue.rows([checked_id(item_id)])):
@@ -269,10 +283,10 @@ class Recommender:
     def _answer(self, requests: Sequence[Request], balanced: bool = True) -> list[Answer]:
         """They share their `where`, their rules and their model."""
         catalogue, first, times = self.catalogue, requests[0], list(map(now_of, requests))
-        queries, carts = self._users.queries(requests, times), list(map(self._cart, requests))
+        queries, carts = self.users.queries(requests, times), list(map(self._cart, requests))
         visitors, histories = Visitors(queries, Ragged.from_lists(carts)), queries.histories
         barred = [
-            self._users.turned_down(
+            self.users.turned_down(
                 request, (hides := self.excludes_seen(request)) or request.only_seen
             )
             + (histories.row(n).tolist() if hides else [])
@@ -295,7 +309,7 @@ class Recommender:
                 ),
                 unknown_context=sorted(set(request.context or ()) - self.contexts),
                 unknown_attributes=self.snapshot.segments.unknown(request.user or {}),
-                unknown_events=self._users.unknown_events(request),
+                unknown_events=self.users.unknown_events(request),
                 now=times[n] / 1000,
             )
             for n, (request, length) in enumerate(zip(requests, histories.lengths, strict=True))

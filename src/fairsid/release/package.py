@@ -28,7 +28,17 @@ from fairsid.workspace.workspace import Workspace
 
 SERVICE_FILES = ("service.py", "bentofile.yaml")
 # fairsid travels as source, since its wheel would install the whole training stack.
-SERVING_LIBRARIES = ("bentoml", "numpy", "pyarrow", "pydantic", "rich", "safetensors", "torch")
+SERVING_LIBRARIES = (
+    "bentoml",
+    "filelock",
+    "numpy",
+    "pyarrow",
+    "pydantic",
+    "redis",
+    "rich",
+    "safetensors",
+    "torch",
+)
 
 logger = logging.getLogger(__name__)
 
@@ -95,19 +105,30 @@ def _stage(workspace: Workspace, staging: Path) -> int:
     shutil.copytree(PACKAGE, staging / "fairsid", ignore=ignored)
     for name in SERVICE_FILES:
         shutil.copyfile(workspace.root / "bentos" / name, staging / name)
-    (staging / SETTINGS_FILE).write_text(workspace.serve_settings.model_dump_json(indent=2))
+    settings = workspace.serve_settings
     rows = Rows.load(workspace.root)
     if rows.problem:  # It must not hold up a recall.
         logger.warning("The Bento gets no named rows. %s", rows.problem)
     (staging / ROWS_FILE).write_text(rows.as_json())
     with writing(workspace.store):
         version = workspace.store.resolve("champion")
-        store.write_bundle(version, copy_of(workspace.store.bundle(version)))
+        tested = (
+            {int(a.model) for a in settings.test.arms if a.model.isdigit()}
+            if settings.test
+            else set()
+        )
+        if absent := tested - set(workspace.store.versions()):  # It must not hold up a recall.
+            logger.warning("The Bento gets no A/B test, as there is no version %d.", min(absent))
+            settings, tested = settings.model_copy(update={"arms": None}), set()
+        for number in tested | {version}:
+            store.write_bundle(number, copy_of(workspace.store.bundle(number)))
         store.set_current("snapshot", outgoing_snapshot(workspace))
         if amendments := workspace.store.amendments():
             store.set_current("amendment", copy_of(amendments))
     store.set_champion(version)
-    backbone = BundleFacts.load(store.bundle(version)).settings["model"].get("backbone")
+    (staging / SETTINGS_FILE).write_text(settings.model_dump_json(indent=2))
+    models = (BundleFacts.load(store.bundle(n)).settings["model"] for n in store.versions())
+    backbone = any(model.get("backbone") for model in models)
     libraries = (*SERVING_LIBRARIES, "transformers") if backbone else SERVING_LIBRARIES
     # Without its local part (+cpu), a version can be installed on any platform.
     pins = (f"{name}=={installed_version(name).split('+')[0]}\n" for name in libraries)

@@ -19,8 +19,10 @@ Out = TypeVar("Out")
 
 
 class Batcher(Generic[In, Out]):
-    def __init__(self, work: Callable[[list[In]], list[Out]]) -> None:
-        self.work, self.thread = work, ThreadPoolExecutor(1)
+    def __init__(
+        self, work: Callable[[list[In]], list[Out]], undisturbed: float = UNDISTURBED_SECONDS
+    ) -> None:
+        self.work, self.thread, self.undisturbed = work, ThreadPoolExecutor(1), undisturbed
         self._waiting: deque[tuple[In, asyncio.Future[Out]]] = deque()
         self._draining: asyncio.Task[None] | None = None
 
@@ -37,7 +39,7 @@ class Batcher(Generic[In, Out]):
             batch = [self._waiting.popleft() for _ in range(min(MAX_BATCH, len(self._waiting)))]
             batch = [(job, future) for job, future in batch if not future.done()]  # Timed out.
             running = self.thread.submit(self._isolated, [job for job, _ in batch])
-            wait([running], UNDISTURBED_SECONDS)
+            wait([running], self.undisturbed)
             results = running.result() if running.done() else await asyncio.wrap_future(running)
             for (_, future), result in zip(batch, results, strict=True):
                 if future.done():

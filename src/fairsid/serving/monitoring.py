@@ -20,6 +20,7 @@ GAUGES = {
     "model_age_seconds": "Time since the newest event that its weights learnt from.",
     "snapshot_age_seconds": "Time since the snapshot's newest event.",
     "problems": "Parts that are out of date because the new ones could not be loaded.",
+    "event_store_up": "1 if posted events can be stored and read, and 0 if not.",
 }
 REMEMBERED_SLOTS = 100_000  # For the demand gap, whose older slots fade.
 
@@ -32,6 +33,9 @@ class Metrics:
         self.answers = Counter("fairsid_answers", "Lists served.", ["version", "fallback"])
         self.exposure = Counter(
             "fairsid_exposure", "Items served, by band of demand. 1: best sellers.", ["group"]
+        )
+        self.events = Counter(
+            "fairsid_events", "Events posted, by the answer's status.", ["status"]
         )
         self.batches = Histogram(
             "fairsid_batch_size", "Requests that were answered together.", buckets=(1, 4, 16, 64)

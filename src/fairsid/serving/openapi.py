@@ -20,6 +20,7 @@ POSTS = {
     "/recommend_batch": ("Several requests at once", "Requests", "Answers"),
     "/similar": ("The k items most like one item", "SimilarRequest", "SimilarAnswer"),
     "/rerank": ("The given items, in a better order", "RerankRequest", "RerankAnswer"),
+    "/events": ("What users have just done", "PostedEvents", "Accepted"),
     "/browse": ("What the service's own page offers to pick", "BrowseRequest", "BrowseAnswer"),
 }
 GETS = {
@@ -69,6 +70,10 @@ def describe() -> dict[str, Any]:
             }
         }
         for path, (summary, request, answer) in POSTS.items()
+    }
+    paths["/events"]["post"]["responses"] |= {
+        "429": {"description": "Too many events. None was stored"},
+        "503": {"description": "The store is down. Send them again"},
     }
     for path, summary in GETS.items():
         paths[path] = {"get": {"summary": summary, "responses": {"200": {"description": "OK"}}}}

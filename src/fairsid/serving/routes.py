@@ -13,9 +13,16 @@ from fairsid.errors import InputError
 ROUTES: dict[str, Callable[[Any], Awaitable[Response]]] = {}
 
 
+def is_json(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("application/json")
+
+
 async def respond(request: Request) -> Response:
     if request.method != "POST":
         return JSONResponse({"error": "Send a POST."}, 405, {"allow": "POST"})
+    # Any web page can make a browser send other types to this machine.
+    if request.scope["path"] == "/events" and not is_json(request):
+        return JSONResponse({"error": "Send the header Content-Type: application/json."}, 415)
     try:
         body = json.loads(await request.body())
     except (ValueError, RecursionError):

@@ -40,6 +40,7 @@ class Snapshot:
     rejections: pa.Table = field(default_factory=no_rejections)
     # It takes seconds, so a snapshot that is neither saved nor asked about a cart never calls it.
     find_carts: Callable[[], Carts | None] = lambda: None
+    posted_until: int = 0  # It holds the posted events up to this position.
 
     @classmethod
     def of(cls, dataset: Dataset, vectors: ItemVectors) -> Self:
@@ -56,6 +57,7 @@ class Snapshot:
             dataset.segments,
             dataset.rejections,
             cache(partial(fit_carts, dataset, dataset.events, vectors)),
+            dataset.facts.posted_until,
         )
 
     @property
@@ -108,6 +110,7 @@ class Snapshot:
             arrays |= {f"{name}.{part.name}": getattr(record, part.name) for part in fields(record)}
         tensors = {name: torch.tensor(array) for name, array in arrays.items()}
         facts = {"has_times": self.has_times, "event_types": self.event_types}
+        facts |= {"posted_until": self.posted_until} if self.posted_until else {}
         save_tensors(folder / "events.safetensors", tensors, newest_time=self.newest_time, **facts)
         seal(folder, layout=3)
 
@@ -129,7 +132,12 @@ class Snapshot:
             facts.get("event_types", []),
             Segments.load(folder),
             load_rejections(folder),
+            posted_until=facts.get("posted_until", 0),
         ).with_carts(Carts.load(folder / CARTS) if (folder / CARTS).exists() else None)
+
+
+def posted_until(folder: Path) -> int:
+    return load_tensors(folder / "events.safetensors")[1].get("posted_until", 0)
 
 
 def _parts(arrays: dict[str, Array], newest_time: int | None) -> tuple[Activity, Histories]:

@@ -3,12 +3,10 @@
 Ids are easy to guess, so the key is kept out of Git.
 """
 
-import hmac
 import os
 import re
 import secrets
 from collections.abc import Iterable
-from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +14,7 @@ import pyarrow as pa
 
 from fairsid.errors import InputError
 from fairsid.files import replace_text
+from fairsid.live.erased import Erased, hashed, keyed
 from fairsid.ragged import Array
 
 FORGOTTEN, KEY_FILE, KEY_VARIABLE = "forgotten.txt", "registry/forgotten.key", "FAIRSID_FORGET_KEY"
@@ -32,7 +31,7 @@ class Forgotten:
         named = set(re.findall(r"(?m)^key (\w+)", text))
         if self.hashes and not named:  # They are plain SHA-256, to which the key is now applied.
             self._need_a_key()
-            self.hashes = set(map(self._keyed, self.hashes))
+            self.hashes = {keyed(self._key, plain) for plain in self.hashes}
             self.add([])
         elif self.hashes and named != {self._key_name}:
             raise InputError(
@@ -52,7 +51,7 @@ class Forgotten:
     def add(self, user_ids: Iterable[str]) -> None:
         for user_id in user_ids:
             self._need_a_key()
-            self.hashes.add(self._hash(user_id))
+            self.hashes.add(hashed(self._key, user_id))
         lines = [f"key {self._key_name}", *sorted(self.hashes)] if self.hashes else []
         replace_text(self.path, HEADING + "".join(f"{line}\n" for line in lines))
 
@@ -60,22 +59,18 @@ class Forgotten:
         """[users] bool."""
         if not self.hashes:
             return np.zeros(len(user_ids), bool)
-        return np.array(
-            [self._hash(user_id) in self.hashes for user_id in user_ids.to_pylist()], bool
-        )
+        return np.array(list(map(self.erased.__contains__, user_ids.to_pylist())), bool)
+
+    @property
+    def erased(self) -> Erased:
+        return Erased(self._key, frozenset(self.hashes))
 
     @property
     def _key_name(self) -> str:
-        return self._keyed("")[:12]
+        return keyed(self._key, "")[:12]
 
     def _need_a_key(self) -> None:
         if not self._key:
             self._key = secrets.token_hex(32)
             self._key_file.parent.mkdir(exist_ok=True)
             replace_text(self._key_file, f"{self._key}\n")
-
-    def _hash(self, user_id: str) -> str:
-        return self._keyed(sha256(user_id.encode(errors="replace")).hexdigest())
-
-    def _keyed(self, text: str) -> str:
-        return hmac.digest(self._key.encode(), text.encode(), "sha256").hex()

@@ -20,15 +20,20 @@ from fairsid.data.reading.redact import copy_without
 from fairsid.data.reading.settings import DataSettings
 from fairsid.errors import InputError
 from fairsid.files import replace_text, replacing
+from fairsid.live.merging import as_export, with_posted
 from fairsid.store.amendments import patched
 from fairsid.store.lock import writing
 from fairsid.workspace.amending import current_amendments
 from fairsid.workspace.forgotten import Forgotten
+from fairsid.workspace.live.impressions import served_impressions, with_impressions
+from fairsid.workspace.live.service import posted_events, without_users
 from fairsid.workspace.workspace import Workspace
 
 ROLES = ("events", "items", "impressions", "users")
 PERSONAL = ("events", "impressions", "users")  # The files that name users.
 ADDED = "added-items.parquet"
+# Named as the copies of the logs are, so that an erasure finds them in DVC's cache.
+POSTED, SERVED = "events-posted.parquet", "impressions-served.parquet"
 
 logger = logging.getLogger(__name__)
 
@@ -73,6 +78,10 @@ class Copies:
 
     def redact(self, forgotten: Forgotten) -> None:
         """Replace each file that holds a forgotten user by a copy that does not."""
+        for name in (POSTED, SERVED) if forgotten.hashes else ():
+            if (table := self._table(name)) is not None:
+                with replacing(self.folder / name) as partial:
+                    pq.write_table(without_users(table, forgotten), partial)
         for role in PERSONAL if forgotten.hashes else ():
             path = self.path(role)
             home = self._home(role, "redacted")
@@ -94,6 +103,10 @@ class Copies:
                 shutil.rmtree(plain, ignore_errors=True)
 
     def read(self) -> Inputs:
+        return self.complete(self.read_export())
+
+    def read_export(self) -> Inputs:
+        """With no export, the posted events stand in for one."""
         paths, settings = {role: self.path(role) for role in ROLES}, self._settings()
         for role, path in paths.items():
             if path and not _exists(path):
@@ -101,12 +114,40 @@ class Copies:
                     f"data/ holds no copy of data.{role}. `fairsid run` makes one; "
                     "in a clone, `dvc pull` fetches it."
                 )
-        inputs = read_inputs(
-            paths["events"], paths["items"], paths["impressions"], settings, paths["users"]
-        )
+        log = paths["events"] if has_export(self.workspace) else self._posted_log()
+        inputs = read_inputs(log, paths["items"], paths["impressions"], settings, paths["users"])
         inputs.summary.open_ended = sorted({*inputs.summary.open_ended, *self.open_ended})
-        added = self.folder / ADDED
-        return _described(inputs, pq.read_table(added)) if added.exists() else inputs
+        return inputs
+
+    def complete(self, export: Inputs) -> Inputs:
+        """With the items that were added by hand, and with what the service has collected."""
+        inputs, posted = export, self._table(POSTED)
+        if added := self._added(export, posted):
+            inputs = _described(inputs, added)
+        if posted and has_export(self.workspace):
+            inputs = with_posted(inputs, posted, self.workspace.settings.data)
+        if posted:
+            inputs = replace(inputs, posted_until=posted["position"][-1].as_py())
+        shown = self._served(inputs)
+        return with_impressions(inputs, shown) if shown else inputs
+
+    def _added(self, export: Inputs, posted: pa.Table | None) -> pa.Table | None:
+        return self._table(ADDED)
+
+    def _served(self, inputs: Inputs) -> pa.Table | None:
+        wanted = inputs.impressions is None and self.workspace.settings.serve.learn_from_exposure
+        return self._table(SERVED) if wanted else None
+
+    def _table(self, name: str) -> pa.Table | None:
+        return pq.read_table(self.folder / name) if (self.folder / name).exists() else None
+
+    def _posted_log(self) -> pa.Table:
+        if posted := self._table(POSTED):
+            return as_export(posted)
+        raise InputError(
+            "There is no event log, and no event has been posted. Name a log in data.events, "
+            "or start `fairsid serve` and send events to /events."
+        )
 
     def _settings(self) -> DataSettings:
         """A redacted log has its header, and is already the answer of any query."""
@@ -132,16 +173,22 @@ class Copies:
 class Staged(Copies):
     """Copies that are checked before they replace the earlier ones."""
 
-    def read(self) -> Inputs:
+    def _added(self, export: Inputs, posted: pa.Table | None) -> pa.Table | None:
         """Items added by hand become an input too, once a log names them."""
-        inputs = super().read()
         added = current_amendments(self.workspace.store).added
-        logged = pc.is_in(added["item_id"], inputs.items["item_id"])
-        added = added.filter(pc.and_not(logged, pc.is_in(added["item_id"], inputs.listed_ids)))
-        if not len(added):
-            return inputs
-        pq.write_table(added, self.folder / ADDED)
-        return _described(inputs, added)
+        logged = pc.is_in(added["item_id"], export.items["item_id"])
+        if posted:
+            logged = pc.or_(logged, pc.is_in(added["item_id"], posted["item_id"]))
+        added = added.filter(pc.and_not(logged, pc.is_in(added["item_id"], export.listed_ids)))
+        return self.store(ADDED, added)
+
+    def _served(self, inputs: Inputs) -> pa.Table | None:
+        return self.store(SERVED, served_impressions(self.workspace, inputs))
+
+    def store(self, name: str, table: pa.Table | None) -> pa.Table | None:
+        if table:
+            pq.write_table(table, self.folder / name)
+        return table
 
     def commit(self) -> None:
         imports = tracked_copies(self.workspace).folder
@@ -152,16 +199,19 @@ class Staged(Copies):
 
 
 @contextmanager
-def staged_sources(workspace: Workspace) -> Iterator[Staged]:
+def staged_sources(workspace: Workspace, export: bool = True) -> Iterator[Staged]:
+    """export: whether its files are copied, besides the posted events."""
     require_a_log(workspace)
     staged = Staged(workspace, workspace.scratch / "imported")
     shutil.rmtree(staged.folder, ignore_errors=True)
     staged.folder.mkdir(parents=True)
     try:
         Forgotten(workspace.root).require_whole()
-        for role in ROLES:
-            staged.copy_in(role)
-        staged.redact(Forgotten(workspace.root))
+        if export:
+            for role in ROLES:
+                staged.copy_in(role)
+            staged.redact(Forgotten(workspace.root))
+        staged.store(POSTED, posted_events(workspace))
         yield staged
     finally:
         shutil.rmtree(staged.folder, ignore_errors=True)
@@ -171,9 +221,16 @@ def tracked_copies(workspace: Workspace) -> Copies:
     return Copies(workspace, workspace.root / "data" / "imported")
 
 
+def has_export(workspace: Workspace) -> bool:
+    return bool(workspace.settings.data.events or workspace.settings.data.impressions)
+
+
 def require_a_log(workspace: Workspace) -> None:
-    if not (workspace.settings.data.events or workspace.settings.data.impressions):
-        raise InputError("There is no event log. Name one with --events, or in data.events.")
+    if not (has_export(workspace) or workspace.settings.data.items):
+        raise InputError(
+            "There is no event log. Name one with --events, or in data.events.\n"
+            "To start with none and post events to the service, name only a catalogue with --items."
+        )
 
 
 def source_of(workspace: Workspace, role: str) -> Path | None:

@@ -6,13 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from fairsid.data.counts.activity import Neighbours
+from fairsid.data.counts.weights import BACKWARD, NEAR_REACH, NEXT_REACH, damping
 from fairsid.data.events import Events
 from fairsid.ragged import Array
 
-NEAR_REACH, NEXT_REACH = 3, 8
-BACKWARD = 0.3  # What a pair counts in the other order.
 SHARED_ITEMS = 200  # A user's last items that count, since their pairs grow with the square.
-PRIOR = 2  # Events added to each item's, so that one chance meeting makes no neighbour.
 NEGLIGIBLE = 1e-3
 PAIRS_PER_CHUNK = 2**24
 
@@ -82,4 +80,4 @@ def _pairs(events: Events, items: int, reach: int, weights: Array) -> sparse.csr
 
 
 def _damping(counts: Array) -> sparse.dia_array:
-    return sparse.diags_array(((counts + PRIOR) ** -0.5).astype("f"))
+    return sparse.diags_array(damping(counts))

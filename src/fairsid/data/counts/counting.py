@@ -3,13 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from fairsid.data.counts.activity import HALF_LIVES, Activity, Neighbours
+from fairsid.data.counts.activity import Activity, Neighbours
 from fairsid.data.counts.cooccurrence import chosen_near, chosen_next, shared_users, strongest
+from fairsid.data.counts.weights import MAX_NEIGHBOURS, decayed
 from fairsid.data.events import Events
 from fairsid.ragged import Array
 
 ERAS = 64
-MAX_NEIGHBOURS, MAX_FAVOURITES = 64, 256
+MAX_FAVOURITES = 256
 SEGMENT_PRIOR = 20  # Events. A small segment's shares stay small.
 
 
@@ -18,12 +19,9 @@ def count_activity(events: Events, listed: Array, segments: Array) -> Activity:
     items, times = len(listed), np.sort(events.time)
     # Age is in events, so it needs no clock.
     age = len(times) - times.searchsorted(events.time, side="right")
-    weights = {
-        name: np.exp2(-age / max(least, share * len(times))).astype("f")
-        for name, (share, least) in HALF_LIVES.items()
-    }
+    weights = decayed(age, len(times))
     lasting, eras = weights["lasting"], times[np.arange(1, ERAS) * len(times) // ERAS]
-    columns = {name: np.bincount(events.item, decayed, items) for name, decayed in weights.items()}
+    columns = {name: np.bincount(events.item, its, items) for name, its in weights.items()}
     columns["last_tenth"] = np.bincount(events.item, age < len(times) / 10, items)
     columns |= _habits(events, items, weights["steady"], times[-1])
     cells = events.item * ERAS + eras.searchsorted(events.time, side="right")

@@ -51,6 +51,7 @@ class Inputs:
     joined_ids: pa.ChunkedArray
     rejections: pa.Table
     users: Segments = field(default_factory=Segments)
+    posted_until: int = 0  # The position of the last posted event that was taken in.
 
 
 def read_inputs(

@@ -14,7 +14,7 @@ GUESTS = ["guest", "anonymous"]
 # With many rows, these mean no user too. The last may be real ids, unless they are giants.
 _LIKELY_GUESTS = ["-1", "-1.0", "-1,0", "-", "?", "n.a.", "n/a", "none", "null", "nil", "unknown"]
 _LIKELY_GUESTS += ["anon", "nobody", "visitor", "guest_user", "gast", "<na>", str(UUID(int=0))]
-_PERHAPS_GUESTS = [*_LIKELY_GUESTS, "na", "0.0", "0,0", *("0" * n for n in range(1, 13))]
+PERHAPS_GUESTS = [*_LIKELY_GUESTS, "na", "0.0", "0,0", *("0" * n for n in range(1, 13))]
 _GIANT_ROWS, _GIANT_FACTOR, _BUSY_QUANTILE = 10, 3, 0.999
 _LAST_LINE = r"(?i)```|(grand )?totals?:?|summe:?|gesamt:?"
 _FAULTS = {
@@ -35,13 +35,13 @@ def is_placeholder(column: str) -> str:
 
 def may_be_nobody(table: Table, column: str) -> str:
     """SQL for whether a cell could mean no user, however many rows have it."""
-    names = [*GUESTS, *_PERHAPS_GUESTS, *_PLACEHOLDERS, *table.reading.settings.guest_ids]
+    names = [*GUESTS, *PERHAPS_GUESTS, *_PLACEHOLDERS, *table.reading.settings.guest_ids]
     return f"({column} ISNULL OR lower({column}) IN {literals(map(str.lower, names))})"
 
 
 def guest_ids(table: Table, role: str) -> list[str]:
     """The ids in this column of the log that mean no user, in lower case."""
-    reading, perhaps = table.reading, f"lower({role}) IN {literals(_PERHAPS_GUESTS)}"
+    reading, perhaps = table.reading, f"lower({role}) IN {literals(PERHAPS_GUESTS)}"
     sizes = f"SELECT {role}, count(*) AS n FROM {table.kind} WHERE NOT {is_placeholder(role)}"
     if not (found := reading.rows(f"{sizes} AND {perhaps} GROUP BY 1 HAVING n >= {_GIANT_ROWS}")):
         return GUESTS

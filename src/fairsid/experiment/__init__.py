@@ -1,0 +1,1 @@
+"""What was served, joined to what users did next: A/B tests, and impressions."""
