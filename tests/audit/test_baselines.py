@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
 
-from fairsid.audit.baselines import baseline_lists
+from fairsid import Recommender
+from fairsid.audit.baselines import baseline_lists, rule_scorer
 from fairsid.data.events import Part
 from fairsid.ranking.replay import Trace
 
@@ -68,3 +71,15 @@ def test_with_repeats_allowed_own_items_come_first_and_lately_the_last_of_them(
         history = requests.histories.row(row)
         assert np.isin(lists["buy again"][row, : len(set(history))], history).all()
         assert history[-1] in lists["buy again, lately"][row, :3]
+
+
+@pytest.mark.parametrize(
+    ("rule", "reason"), {"rule.again": "chosen_before", "rule.text": "similar"}.items()
+)
+def test_a_served_rule_gives_itself_as_the_reason(recommender, rule, reason):
+    bundle, scorer = recommender.bundle, rule_scorer(recommender.scorer, [rule])
+    facts = bundle.facts.model_copy(update={"policy": scorer.policy})
+    bundle = replace(bundle, weights=replace(bundle.weights, ranker=scorer.ranker), facts=facts)
+    served = Recommender(bundle, recommender.snapshot)
+    items = served.recommend("U0007", k=3, explain=True, exclude_seen=reason == "similar").items
+    assert {item.because.reason for item in items} == {reason}

@@ -33,13 +33,13 @@ Reason = Literal[
 SPEAKS_FOR: dict[tuple[str, ...], Reason | None] = {
     ("generator.untrained", "demand.unsold", "freshness.age", "freshness.launch"): "new",
     ("timing.away", "timing.tenure", "timing.snapshot", "timing.visit", "quantity.usual"): None,
-    ("repeat.", "timing.", "quantity."): "chosen_before",
-    ("cooccurrence.",): "chosen_together",
-    ("text.", "words."): "similar",
+    ("repeat.", "timing.", "quantity.", "rule.again"): "chosen_before",
+    ("cooccurrence.", "rule.together"): "chosen_together",
+    ("text.", "words.", "rule.text"): "similar",
     ("category.",): "same_category",
     ("generator.", "ids."): "taste",
     ("segment.",): "popular_with_similar_users",
-    ("demand.", "freshness.", "weighted."): "popular",
+    ("demand.", "freshness.", "weighted.", "rule."): "popular",
 }
 NAMED_ITEMS, REACH = 3, 50  # Items that a reason names, among the history's last so many.
 SIMILAR = 0.2  # The least cosine that is called so.
@@ -112,6 +112,8 @@ def reasons_of_ranker(
         "popular_with_similar_users": lambda: _in_segments(state, profiles.segments[row], items),
     }
     gains = dict(zip(names, logs[0] - logs[1:], strict=True))
+    if ranker.shape.features[0].startswith("rule."):  # A baseline has no average, and one reason.
+        gains = dict.fromkeys(names, np.ones(len(at)))
     return best_reasons(gains | further, evidence, seeds)
 
 
