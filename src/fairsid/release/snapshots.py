@@ -34,6 +34,7 @@ logger = logging.getLogger(__name__)
 def refresh_snapshot(workspace: Workspace) -> None:
     snapshot, store, dataset = workspace.snapshot(), workspace.store, workspace.dataset
     listed = snapshot.item_ids.filter(dataset.listed)
+    snapshot = snapshot.with_carts(snapshot.carts)  # Before the lock, since it takes seconds.
     with writing(store):
         # Again, since a user may have been forgotten while the stages ran.
         snapshot = snapshot.without_users(Forgotten(workspace.root).among)
