@@ -17,11 +17,12 @@ demo: $(INSTALLED)
 
 # Two processes of one thread each: the tests' models are too small to keep two threads busy.
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m "not slow"
 
-# Real servers, crashes and a Bento in an environment of its own. The S3 tests need seaweedfs.
+# Real servers, crashes and a Bento in an environment of its own. Some need seaweedfs or Valkey.
 system-test: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[servers]'
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile -m slow
 	$(BIN)/pytest tests/system
 
 lint: $(INSTALLED)

@@ -70,6 +70,7 @@ def test_a_run_does_every_stage_then_registers_and_promotes(trained, command):
     assert (logged.metrics, logged.params["model.width"]) == (result["metrics"], "32")
 
 
+@pytest.mark.slow
 def test_a_second_run_runs_only_a_stage_that_was_added_and_registers_no_duplicate(copy, command):
     stage = "  export: {cmd: cp metrics.json sent.json, deps: [metrics.json], outs: [sent.json]}"
     pipeline = (copy / "dvc.yaml").read_text()
@@ -85,6 +86,7 @@ def test_a_second_run_runs_only_a_stage_that_was_added_and_registers_no_duplicat
     assert len(list(copy.glob("bentos/built/bentos/fairsid/v1-*"))) == 1
 
 
+@pytest.mark.slow
 def test_dvc_reruns_only_the_stages_that_a_change_of_calibration_or_budget_affects(copy, command):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (["add", "."], ["commit", "-qm", "Start"]):
@@ -108,6 +110,7 @@ def test_dvc_reruns_only_the_stages_that_a_change_of_calibration_or_budget_affec
     assert (len(plots["data"]), plots.get("errors")) == (3, None)
 
 
+@pytest.mark.slow
 def test_a_worse_model_is_rejected_and_can_be_promoted_by_hand(copy, command):
     run = command("run", "-C", copy, "--set", "debias.strength=5", status=3)
     assert "Worse than the champion (version 1), beyond the 2% allowed" in run.stdout
@@ -139,6 +142,7 @@ def test_python_the_command_line_and_http_give_the_same_list(workspace, command,
             "items",
             "request_id",
             "model_version",
+            "arm",
             "fallback",
             "unknown_items",
             "unknown_context",

@@ -73,6 +73,7 @@ def test_a_server_in_a_dot_env_does_not_mark_the_local_database_as_set_up(tmp_pa
         assert not skips_set_up()
 
 
+@pytest.mark.slow
 def test_fit_shows_its_stages_beside_the_caller_s_own_accelerator(shop, quick, tmp_path):
     shop["events"].to_pandas().to_csv(tmp_path / "log.csv", index=False)
     settings = quick | {"train.max_epochs": 1, "rank.requests": 100, "rank.max_steps": 1}

@@ -97,6 +97,7 @@ def test_a_corrupt_bundle_is_never_made_champion_and_registering_it_again_mends_
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_a_kill_at_any_point_of_a_release_leaves_a_registry_that_can_finish_it(
     three_promoted, bundles, tmp_path
 ):

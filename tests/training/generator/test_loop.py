@@ -101,6 +101,7 @@ def test_a_step_on_a_gpu_never_waits_for_it(random_model, events):
     assert loss.isfinite()
 
 
+@pytest.mark.slow
 def test_a_language_model_learns_through_lora_and_serves_from_its_bundle(
     shop, items_with_vectors, quick, language_model, tmp_path
 ):
