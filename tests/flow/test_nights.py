@@ -147,7 +147,7 @@ def test_the_best_baseline_is_served_as_it_was_audited_and_is_no_run_s_parent(fo
     assert (served.bundle.facts.baseline, version) == (best.rival, 3)
     assert audit.model.ndcg == pytest.approx(best.rival_ndcg)
     assert audit.metrics()["observed_over_expected"] == pytest.approx(1, abs=0.4)
-    assert "is the simple rule" in render_report(audit, served.bundle.facts, "it")
+    assert "lists are those of the best" in render_report(audit, served.bundle.facts, "it")
     assert len(served.recommend(USER).items) == len(served.recommend("nobody").items) == 10
     begin(folder, {"split.share": 0.09})
     assert read_pin(folder).version is None

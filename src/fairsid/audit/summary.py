@@ -15,6 +15,8 @@ def headline(audit: ListAudit, verdict: Verdict | None) -> str:
         return f"Do not ship it. {verdict.reasons[0].partition(': ')[0].rstrip('.')}."
     best = audit.best_baseline
     standing = f'{STANDINGS[best.outcome]} the best simple rule, "{best.rival}"'
+    if audit.model == audit.baselines[best.rival]:
+        standing = f'Its lists are those of the best simple rule, "{best.rival}"'
     if not verdict:
         return f"{standing}."
     excuse = ", but not surely by more than you allow" if best.outcome == "worse" else ""

@@ -137,7 +137,8 @@ def baseline(
         print(json.dumps({"version": version} | verdict.model_dump()))
     else:
         print_summary(workspace.store.bundle(version), version, verdict)
-        print(f"\nTo serve it: {command_in(f'models promote {version}', folder)}")
+        words = f"models promote {version}" + ' --force --reason "why"' * (not verdict.approved)
+        print(f"\nTo serve it: {command_in(words, folder)}")
 
 
 @app.command()
