@@ -177,29 +177,6 @@ def test_a_huge_filter_gets_a_small_error_and_stalled_headers_a_closed_connectio
         assert stalled.recv(1) == b""
 
 
-def test_schemathesis_finds_no_server_error(service, tmp_path):
-    _, client = service
-    schema = client.get("/docs.json").json()
-    for path in ("/recommend", "/recommend_batch", "/similar", "/rerank", "/browse", "/events"):
-        body = schema["paths"][path]["post"]["requestBody"]["content"]["application/json"]
-        kind = schema["components"]["schemas"][body["schema"]["$ref"].rpartition("/")[2]]
-        assert client.post(path, json=kind["example"]).is_success
-    program = os.path.join(os.path.dirname(sys.executable), "schemathesis")  # noqa: PTH118, PTH120
-    options = (
-        "--checks=not_a_server_error,response_schema_conformance",
-        "--max-examples=60",
-        "--seed=0",
-    )
-    line = [program, "run", f"{client.base_url}/docs.json", f"--url={client.base_url}", *options]
-    done = subprocess.run(
-        [*line, "--header=Authorization: Bearer s3cret"],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout
-
-
 def test_changes_under_load_fail_no_request_and_mix_no_versions(service, until):
     folder, client = service
     workspace, stop = Workspace.open(folder), Event()
@@ -242,6 +219,30 @@ def test_changes_under_load_fail_no_request_and_mix_no_versions(service, until):
         finally:
             stop.set()
     assert [future.result() for future in asking] == [{1, 2}] * 15 + [set()]
+
+
+def test_schemathesis_finds_no_server_error(service, tmp_path):
+    """The last to use this service, since the events that it posts change the lists."""
+    _, client = service
+    schema = client.get("/docs.json").json()
+    for path in ("/recommend", "/recommend_batch", "/similar", "/rerank", "/browse", "/events"):
+        body = schema["paths"][path]["post"]["requestBody"]["content"]["application/json"]
+        kind = schema["components"]["schemas"][body["schema"]["$ref"].rpartition("/")[2]]
+        assert client.post(path, json=kind["example"]).is_success
+    program = os.path.join(os.path.dirname(sys.executable), "schemathesis")  # noqa: PTH118, PTH120
+    options = (
+        "--checks=not_a_server_error,response_schema_conformance",
+        "--max-examples=60",
+        "--seed=0",
+    )
+    line = [program, "run", f"{client.base_url}/docs.json", f"--url={client.base_url}", *options]
+    done = subprocess.run(
+        [*line, "--header=Authorization: Bearer s3cret"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
