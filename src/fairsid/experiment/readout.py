@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairsid.audit.bootstrap import resampled_ratios
+from fairsid.audit.bootstrap import compare_gaps
 from fairsid.audit.metrics import gap
-from fairsid.data.counts.activity import BANDS, Activity, Neighbours
+from fairsid.data.counts.activity import BANDS, demand_bands
 from fairsid.data.events import DAY
 from fairsid.errors import InputError
 from fairsid.experiment.join import joined
@@ -93,13 +93,9 @@ def _by_band(events: pa.Table, users: int, *tables: pa.Table) -> Array:
             past, rows = log[: times.searchsorted(day * DAY)], days == day
             # The last item stands for all that have no event.
             demand = np.bincount(past[len(past) - len(past) // 10 :], minlength=len(item_ids) + 1)
-            np.add.at(slots[:, side], (number[rows], _bands(demand)[items[rows]]), count[rows])
+            bands = demand_bands(demand, demand)[items[rows]]
+            np.add.at(slots[:, side], (number[rows], bands), count[rows])
     return slots
-
-
-def _bands(demand: Array) -> Array:
-    columns = dict.fromkeys(("events", "recent", "last_tenth"), demand)
-    return Activity(columns, {}, Neighbours.none(0), np.zeros(0), np.zeros(0), None).bands
 
 
 def _demand_gap(slots: Array) -> Interval | None:
@@ -109,8 +105,6 @@ def _demand_gap(slots: Array) -> Interval | None:
         return None
     shares = slots / slots.sum(2, keepdims=True)
     surplus = shares[:, 0] - shares[:, 1]
-    redrawn = gap(resampled_ratios(surplus, np.ones((len(surplus), 1))))
-    # Noise only widens a gap, so the redrawn ones are centred on the measured one.
     value = gap(surplus.mean(0))
-    low, high = (value + np.quantile(redrawn - redrawn.mean(), [0.025, 0.975])).clip(0, 1)
+    low, high = np.clip(compare_gaps(surplus, 0 * surplus, np.arange(len(surplus))), 0, 1)
     return Interval(value=value, low=low, high=high)

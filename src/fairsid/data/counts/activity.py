@@ -28,6 +28,16 @@ def popularity_groups(counts: Array) -> Array:
     return np.argsort(np.argsort(-counts, kind="stable")) * GROUPS // len(counts)
 
 
+def demand_bands(demand: Array, ties: Array) -> Array:
+    """[items] 0 for the best sellers. Of items with equal demand, higher `ties` come first."""
+    demand, bands = demand.astype(float), np.empty(len(demand), "b")
+    order = np.lexsort((-ties, -demand))
+    middles = demand[order].cumsum() - demand[order] / 2
+    bands[order] = (BANDS - 1) * middles // max(demand.sum(), 1)
+    bands[demand == 0] = BANDS - 1
+    return bands
+
+
 @dataclass(frozen=True)
 class Neighbours:
     """The items that go with each owner, and their weights, owner by owner."""
@@ -77,13 +87,8 @@ class Activity:
 
     @cached_property
     def bands(self) -> Array:
-        """[items] by events in the log's last tenth, 0 the best sellers. Later ones break ties."""
-        demand, bands = self.columns["last_tenth"].astype(float), np.empty(len(self.counts), "b")
-        order = np.lexsort((-self.recent_counts, -demand))
-        middles = demand[order].cumsum() - demand[order] / 2
-        bands[order] = (BANDS - 1) * middles // max(demand.sum(), 1)
-        bands[demand == 0] = BANDS - 1
-        return bands
+        """[items] by events in the log's last tenth. Later ones break ties."""
+        return demand_bands(self.columns["last_tenth"], self.recent_counts)
 
     def with_new_items(self, count: int) -> Self:
         def longer(array: Array, value: float = 0) -> Array:
