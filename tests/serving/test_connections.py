@@ -21,6 +21,7 @@ async def slow(scope, receive, send):
 
 def test_stalled_headers_are_hung_up_on_slow_work_is_not_and_a_timeout_is_counted(monkeypatch):
     monkeypatch.setattr(connections, "CHECK_SECONDS", 0.2)
+    monkeypatch.setattr(connections, "MAX_HEAD_BYTES", 1000)
     app = TimeoutMiddleware(Timing(slow), 1.5)
     options = {"lifespan": "off", "log_config": None, "timeout_keep_alive": 0.2}
     server = uvicorn.Server(uvicorn.Config(app, http=connections.ImpatientProtocol, **options))
@@ -46,6 +47,7 @@ def test_stalled_headers_are_hung_up_on_slow_work_is_not_and_a_timeout_is_counte
                 [REQUEST % b"/", b"PO"],
                 [REQUEST % b"/similar"],
                 [REQUEST % b"/recommend"],
+                [b"POST / HTTP/1.1\r\nCookie: ", b"a" * 1000],
             )
             try:
                 return await asyncio.gather(*(until_closed(port, *its) for its in sent))
@@ -53,6 +55,6 @@ def test_stalled_headers_are_hung_up_on_slow_work_is_not_and_a_timeout_is_counte
                 server.should_exit = True
                 await serving
 
-    assert asyncio.run(run()) == [b"", b"", b"200", b"200", b"504"]
+    assert asyncio.run(run()) == [b"", b"", b"200", b"200", b"504", b"400"]
     labels = {"endpoint": "/recommend", "status": "504"}
     assert REGISTRY.get_sample_value("fairsid_request_seconds_count", labels) == 1

@@ -31,6 +31,8 @@ SERVICE_FILES = ("service.py", "bentofile.yaml")
 SERVING_LIBRARIES = (
     "bentoml",
     "filelock",
+    "httptools",
+    "numba",
     "numpy",
     "pyarrow",
     "pydantic",
@@ -38,6 +40,7 @@ SERVING_LIBRARIES = (
     "rich",
     "safetensors",
     "torch",
+    "uvloop",
 )
 
 logger = logging.getLogger(__name__)

@@ -4,12 +4,15 @@ import asyncio
 from typing import Any
 
 from uvicorn.config import HTTP_PROTOCOLS
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 CHECK_SECONDS = 5
+MAX_HEAD_BYTES = 2**20  # httptools has no limit of its own.
 
 
-class ImpatientProtocol(H11Protocol):
+class ImpatientProtocol(HttpToolsProtocol):
+    _head_bytes: int | None = None  # While a request's headers are arriving.
+
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._check_later()
@@ -17,6 +20,21 @@ class ImpatientProtocol(H11Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._check.cancel()
         super().connection_lost(exc)
+
+    def on_message_begin(self) -> None:
+        self._head_bytes = 0
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def data_received(self, data: Any) -> None:
+        super().data_received(data)
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+            if self._head_bytes > MAX_HEAD_BYTES:
+                self.send_400_response("The headers are too long.")
 
     def _check_later(self) -> None:
         # Between requests, the cycle is the last one's, or None before the first.
