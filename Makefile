@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test system-test lint wheel-test oldest-test settings
+.PHONY: demo test system-test lint wheel-test oldest-test settings constraints
 
 demo: $(INSTALLED)
 	@test -f demo/params.yaml || $(BIN)/fairsid init demo --sample
@@ -19,9 +19,9 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m "not slow"
 
-# Real servers, crashes and a Bento in an environment of its own. Some need seaweedfs or Valkey.
+# Real servers, crashes and a Bento in an environment of its own. Some need what .ci/run installs.
 system-test: $(INSTALLED)
-	$(BIN)/pip install --quiet --editable '.[servers]'
+	scripts/install .venv --editable '.[servers]'
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile -m slow
 	$(BIN)/pytest tests/system
 
@@ -42,7 +42,14 @@ oldest-test:
 settings: $(INSTALLED)
 	$(BIN)/python scripts/write_settings.py .
 
-$(INSTALLED): pyproject.toml
+# It keeps the pins that still fit. Each CUDA build of torch names its own libraries, so they go.
+constraints:
+	$(BIN)/uv pip compile --quiet --universal --all-extras --no-annotate \
+		--custom-compile-command 'make constraints' pyproject.toml --output-file constraints.txt
+	grep -Ev '^(cuda-|nvidia-(cu|nccl|nv)|triton=)' constraints.txt > constraints.new
+	mv constraints.new constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	scripts/install .venv --editable '.[dev]'
 	touch $@

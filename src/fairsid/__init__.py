@@ -1,8 +1,15 @@
 """Generative recommendation that is fair to the long tail and honest about its probabilities."""
 
 import os
+import sys
 from importlib import import_module
 from typing import Any
+
+from fairsid.threads import respect_cpu_limit
+
+if sys.platform == "win32":
+    sys.exit("fairsid does not run on Windows. Use it in WSL: `wsl --install` sets that up.")
+respect_cpu_limit()
 
 # Set before any of these libraries is imported, and inherited by every process we start.
 for _name, _value in {

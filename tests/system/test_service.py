@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 from threading import Event
 
 import pandas as pd
@@ -266,7 +267,7 @@ def test_a_bento_does_not_start_without_its_gpu_or_in_a_container_without_a_toke
 def test_an_exported_bento_serves_in_its_own_environment_and_replicas_drop_a_hidden_item(
     folder, tmp_path, s3, serving, command, configure, until
 ):
-    configure(folder, serve__snapshots="s3://shop/snapshots?region=us-east-1")
+    configure(folder, serve__snapshots="s3://shop/snapshots?region=us-east-1", serve__device="cpu")
     command("items", "show", "--all", "-C", folder, env=s3)  # It sends the snapshot too.
     tag, archive = package(Workspace.open(folder)), tmp_path / "shop.bento"
     built = os.environ | {"BENTOML_HOME": str(folder / "bentos" / "built")}
@@ -278,12 +279,16 @@ def test_an_exported_bento_serves_in_its_own_environment_and_replicas_drop_a_hid
     python, env = tmp_path / "env" / "bin" / "python", s3 | {"BENTOML_HOME": str(tmp_path / "home")}
     env.pop("PYTHONPATH", None)
     requirements = unpacked / "env" / "python" / "requirements.txt"
+    # The script finds torch's CPU build, also on a network that does not reach PyTorch's site.
+    requirements.write_text(re.sub(r"(?m)^--find-links.*/cpu/.*", "", requirements.read_text()))
+    install = Path(__file__).parents[2] / "scripts" / "install"
     for line in (
         [sys.executable, "-m", "venv", tmp_path / "env"],
-        [python, "-m", "pip", "install", "--quiet", "--no-compile", "-r", requirements],
+        [install, tmp_path / "env", "--no-compile", "-r", requirements],
         [python, "-m", "bentoml", "import", archive],
     ):
         subprocess.run(line, env=env, check=True)
+    assert not list(tmp_path.glob("env/lib/*/site-packages/nvidia"))
     printed = ids(json.loads(command("recommend", "-C", folder, "--user", USER, "--json").stdout))
     with ExitStack() as stack:
         start = serving("bentoml", "serve", tag, python=python, env=env, cwd=tmp_path)

@@ -6,17 +6,18 @@ import shutil
 import subprocess
 import sys
 from hashlib import sha256
-from importlib.metadata import version as installed_version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
+import torch
 from filelock import FileLock
 
 from fairsid.errors import FairsidError
 from fairsid.files import replace_text
 from fairsid.recommend.rows import ROWS_FILE, Rows
+from fairsid.release.requirements import requirements
 from fairsid.serving.settings import SETTINGS_FILE
 from fairsid.store.bundle import BundleFacts
 from fairsid.store.lock import writing
@@ -27,21 +28,6 @@ from fairsid.workspace.template import PACKAGE
 from fairsid.workspace.workspace import Workspace
 
 SERVICE_FILES = ("service.py", "bentofile.yaml")
-# fairsid travels as source, since its wheel would install the whole training stack.
-SERVING_LIBRARIES = (
-    "bentoml",
-    "filelock",
-    "httptools",
-    "numba",
-    "numpy",
-    "pyarrow",
-    "pydantic",
-    "redis",
-    "rich",
-    "safetensors",
-    "torch",
-    "uvloop",
-)
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +47,8 @@ def package(workspace: Workspace) -> str:
         remove_bentos(workspace, [version], but=built)
     tag = f"{built.parent.name}:{label}"
     logger.info("package: %s is in bentos/built", tag)
+    if _is_for_a_gpu(workspace):
+        logger.info("It is for a GPU, so start its container with `docker run --gpus all`.")
     return tag
 
 
@@ -86,6 +74,11 @@ def remove_bentos(workspace: Workspace, versions: list[int], but: Path | None = 
         for bento in set(workspace.root.glob(f"bentos/built/bentos/*/v{version}-*")) - {but}:
             if not any(folder.is_relative_to(bento) for folder in busy):
                 shutil.rmtree(bento)
+
+
+def _is_for_a_gpu(workspace: Workspace) -> bool:
+    device = workspace.settings.serve.device
+    return device == "cuda" or (device == "auto" and torch.cuda.is_available())
 
 
 def _build(source: Path, label: str, home: Path) -> None:
@@ -132,8 +125,5 @@ def _stage(workspace: Workspace, staging: Path) -> int:
     (staging / SETTINGS_FILE).write_text(settings.model_dump_json(indent=2))
     models = (BundleFacts.load(store.bundle(n)).settings["model"] for n in store.versions())
     backbone = any(model.get("backbone") for model in models)
-    libraries = (*SERVING_LIBRARIES, "transformers") if backbone else SERVING_LIBRARIES
-    # Without its local part (+cpu), a version can be installed on any platform.
-    pins = (f"{name}=={installed_version(name).split('+')[0]}\n" for name in libraries)
-    (staging / "requirements.txt").write_text("".join(pins))
+    (staging / "requirements.txt").write_text(requirements(backbone, _is_for_a_gpu(workspace)))
     return version
