@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, Self
 
 import numpy as np
@@ -26,8 +26,8 @@ class Ragged:
 
     @staticmethod
     def from_lists(lists: Sequence[Sequence[int]]) -> "Ragged":
-        values = np.fromiter(chain.from_iterable(lists), np.int64)
-        return Ragged.from_lengths(values, np.fromiter(map(len, lists), np.int64))
+        bounds = np.fromiter(accumulate(map(len, lists), initial=0), np.int64)
+        return Ragged(np.fromiter(chain.from_iterable(lists), np.int64), bounds[:-1], bounds[1:])
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -44,6 +44,8 @@ class Ragged:
 
     def last(self, count: int) -> Self:
         """The end of each row, at most `count` long."""
+        if not len(self) or self.lengths.max() <= count:
+            return self
         return replace(self, starts=np.maximum(self.starts, self.ends - count))
 
     def places(self) -> tuple[Array, Array]:

@@ -48,13 +48,14 @@ def test_the_rules_candidates_hold_the_whole_catalogue_s_best(
             (table.weights, table.items, np.append(0, table.ends)), (size, size)
         )
         own = sparse.csr_array(
-            (profiles.shares(weights), (profiles.rows, profiles.items)), (20, size)
+            (weights / profiles.total(weights)[profiles.rows], (profiles.rows, profiles.items)),
+            (20, size),
         )
         together += (own @ matrix).toarray()
     demand = scorer.state.demand / scorer.state.demand[scorer.state.best_sellers[0]]
     scores = {
         "bought together and in demand": (together + 1e-4) * np.sqrt(demand),
-        "text neighbours": (profiles.text @ scorer.state.vectors.T).numpy(),
+        "text neighbours": profiles.text @ scorer.state.vectors.numpy().T,
     }
     for name, table in scores.items():
         table[requests.histories.pairs()] = -np.inf

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 
 import fairsid
 from fairsid.ragged import Ragged
@@ -27,10 +26,10 @@ def ids(answer):
 
 def test_the_id_s_probability_alone_orders_the_list(crab, tmp_path):
     generator, names = crab.scorer.state.generator, crab.snapshot.item_ids.to_pylist()
-    history, members = generator.trained[:3].tolist(), torch.arange(len(generator.trained))
+    history, members = generator.trained[:3].tolist(), np.arange(len(generator.trained))
     start = generator.prefixes(Ragged.from_lists([history]))
     exact = generator.leaf_log_probs(start, 0 * members, members) + generator.log_shares
-    expected = [names[item] for item in generator.trained[exact.argsort(descending=True)]]
+    expected = [names[item] for item in generator.trained[(-exact).argsort()]]
     seen = [names[item] for item in history]
     answer = crab.recommend(history=seen, exclude_seen=True, k=5, explain=True)
     assert ids(answer) == [name for name in expected if name not in seen][:5]

@@ -4,11 +4,11 @@ import torch
 from torch.nn.functional import cosine_similarity, normalize
 
 from fairsid.model import new_items
-from fairsid.model.beam import beam_search, closed_children
+from fairsid.model.beam import beam_search, open_nodes
 from fairsid.model.frequency import Correction
 from fairsid.model.generator import Generator
-from fairsid.model.head import HeadPrefixes
-from fairsid.model.network import GenerativeModel
+from fairsid.model.item_model import ItemModel
+from fairsid.model.network import GenerativeModel, ModelSettings
 from fairsid.ragged import Ragged
 from fairsid.training.generator.losses import sibling_loss, token_loss
 from fairsid.training.generator.two_stages import TrainedPart
@@ -18,22 +18,41 @@ NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
 
 
-def log_probs(generator, state):
+def log_probs(generator, start):
     """Of each trained item's tokens, and of the item given them."""
-    members = torch.arange(len(generator.trained), device=state.device)
-    queries, pairs = generator.model.dense_queries(state[None]), (0 * members, members)
-    start = HeadPrefixes(generator.model.head, state[None, None])
+    members = np.arange(len(generator.trained))
+    queries, pairs = start.dense_queries(), (0 * members, members)
     return generator.leaf_log_probs(start, *pairs), generator.sibling_log_probs(queries, *pairs)
 
 
 def states_of(generator, histories):
-    return generator.prefixes(histories).contexts[:, 0]
+    return torch.from_numpy(generator.prefixes(histories).contexts[:, 0])
 
 
 def beam(generator, width, admitted):
-    closed = closed_children(generator, admitted)
-    rows, members, _ = beam_search(generator, generator.prefixes(HISTORIES), width, closed)
+    is_open = open_nodes(generator, admitted)
+    rows, members, _ = beam_search(generator, generator.prefixes(HISTORIES), width, is_open)
     return rows, generator.trained[members]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("width", "layers", "heads"), [(16, 1, 2), (39, 3, 3), (128, 2, 2)])
+@torch.no_grad()
+def test_a_frozen_model_reads_histories_as_its_layers_do(
+    random_model, width, layers, heads, device
+):
+    settings = ModelSettings(width=width, layers=layers, heads=heads, history=9)
+    model = ItemModel(random_model(device=device).items, settings).eval()
+    for parameter in model.parameters():
+        parameter += 0.2 * torch.randn_like(parameter)
+    histories = [[1], [5, 5, 9], [], list(range(20, 32)), [7, 8, 9, 10]]
+    found = states_of(Generator(model, fills_cold_items=False), Ragged.from_lists(histories))
+    assert not found[2].any()
+    for state, history in zip(found, histories, strict=True):
+        if len(items := torch.tensor(history[-9:], device=device)):
+            inputs = model.item_table(items, model.items.counts[items, None] > 0)
+            expected = model.backbone(inputs, torch.arange(len(items)))[-1]
+            torch.testing.assert_close(state, expected.cpu(), atol=3e-4, rtol=0)
 
 
 @pytest.mark.parametrize("levels", [1, 2, 3])
@@ -55,7 +74,8 @@ def test_an_id_s_probability_matches_walking_it_by_hand_and_the_loss(random_mode
                 context = context + head.prefixes[depth, token]
         logits = units @ normalize(model.dense(state), dim=0) / 0.07
         expected[item] += logits[item] - logits[rivals].logsumexp(0)
-    assert torch.allclose(sum(log_probs(generator, state)), expected, atol=1e-4)
+    found = sum(log_probs(generator, generator.prefixes(HISTORIES[:1])))
+    assert found == pytest.approx(expected.numpy(), abs=1e-4)
     assert expected.exp().sum() == pytest.approx(1, abs=1e-4)
     states, targets = state.expand(len(codes), -1), torch.arange(len(codes))
     order, leaves = model.tree.order, model.tree.levels[-1].node_of
@@ -77,17 +97,12 @@ def test_the_beam_holds_the_likeliest_prefixes_that_have_an_admitted_item(
     random_model, levels, tokens, every, device
 ):
     generator = Generator(random_model(levels, items=200, tokens=tokens, device=device))
-    states, admitted = (
-        states_of(generator, HISTORIES),
-        torch.arange(200, device=device) % every == 0,
-    )
+    admitted, leaves = np.arange(200) % every == 0, generator.levels[-1].node_of
     rows, items = beam(generator, 3, admitted)
-    leaves = generator.tree.levels[-1].node_of
-    for row, state in enumerate(states):
-        chances = log_probs(generator, state)[0].masked_fill(
-            ~admitted[generator.trained], -torch.inf
-        )
-        best = list(dict.fromkeys(leaves[chances.argsort(descending=True)].tolist()))[:3]
+    for row in range(len(HISTORIES)):
+        chances = log_probs(generator, generator.prefixes(HISTORIES[row : row + 1]))[0]
+        chances[~admitted[generator.trained]] = -np.inf
+        best = list(dict.fromkeys(leaves[(-chances).argsort()].tolist()))[:3]
         found = set(leaves[generator.member[items[rows == row]]].tolist())
         # Above the last level only three prefixes are kept, so a later one may be missed.
         assert len(found) == 3

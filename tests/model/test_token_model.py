@@ -1,5 +1,6 @@
 """The papers' model, against running its language model afresh on each whole sequence."""
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import cosine_similarity
@@ -46,22 +47,24 @@ def test_the_beam_and_scoring_give_each_id_s_probability(
 ):
     model = trained_part(random_model, family and language_model(family))
     count = len(model.items)
-    expected = torch.tensor([[by_hand(model, its, n) for n in range(count)] for its in HISTORIES])
+    expected = np.array(
+        [[by_hand(model, its, n).item() for n in range(count)] for its in HISTORIES]
+    )
     model.save(tmp_path / "model")
     generator = Generator(GenerativeModel.load(tmp_path / "model", model.device))
     start = generator.prefixes(Ragged.from_lists(HISTORIES))
-    assert (expected + generator.log_shares).exp().sum(1) == pytest.approx([1] * 3, abs=1e-4)
+    assert np.exp(expected + generator.log_shares).sum(1) == pytest.approx([1] * 3, abs=1e-4)
     for attended in (generator_module.MAX_ATTENDED, 1):  # All requests at once, and one by one.
         monkeypatch.setattr(generator_module, "MAX_ATTENDED", attended)
         rows, members, log_probs = beam_search(generator, start, 64)
-        assert len(rows) == expected.numel()
-        torch.testing.assert_close(log_probs, expected[rows, members], atol=2e-3, rtol=0)
-        barred = expected >= expected.topk(count - 3).values[:, -1:]
-        rows, members, _ = beam_search(generator, start, 3, barred=barred.nonzero(as_tuple=True))
-        assert torch.stack([rows, members], 1).unique(dim=0).equal((~barred).nonzero())
-        rows, members = (torch.rand(3, count) < 0.4).nonzero().T
+        assert len(rows) == expected.size
+        assert log_probs == pytest.approx(expected[rows, members], abs=2e-3)
+        barred = expected >= np.sort(expected)[:, 3:4]
+        rows, members, _ = beam_search(generator, start, 3, barred=barred.nonzero())
+        assert sorted(zip(rows, members, strict=True)) == [*map(tuple, np.argwhere(~barred))]
+        rows, members = (torch.rand(3, count) < 0.4).numpy().nonzero()
         found = generator.leaf_log_probs(start, rows, members)
-        torch.testing.assert_close(found, expected[rows, members], atol=2e-3, rtol=0)
+        assert found == pytest.approx(expected[rows, members], abs=2e-3)
 
 
 def test_the_loss_is_each_next_id_s_cross_entropy(random_model):

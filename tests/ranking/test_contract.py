@@ -210,6 +210,7 @@ def test_a_list_is_as_long_as_the_eligible_items_allow(
     st.integers(1, 4),
 )
 def test_keyed_values_are_grouped_and_ordered_as_plain_python_would(entries, count):
+    entries.sort(key=lambda entry: entry[0])
     rows, scores = (
         np.array([its[0] for its in entries], int),
         np.array([its[1] for its in entries]) + 0.0,
@@ -221,7 +222,7 @@ def test_keyed_values_are_grouped_and_ordered_as_plain_python_would(entries, cou
     ]
     assert best_of_each_row(rows, scores, count)[0].tolist() == expected
     groups = Groups.of(keys := keys_of(rows, 2**30 - 1 - rows))
-    assert groups.keys[groups.labels()].tolist() == keys.tolist()
+    assert groups.keys[groups.labels].tolist() == keys.tolist()
     assert groups.lasts.tolist() == [np.flatnonzero(keys == key)[-1] for key in groups.keys]
 
 

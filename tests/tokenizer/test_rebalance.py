@@ -82,11 +82,11 @@ def test_a_split_keeps_the_total_probability_of_a_token_s_items(before_and_after
         generator = Generator(model)
         states, members = (
             generator.prefixes(Ragged.from_lists([[1, 2, 3]])),
-            torch.arange(len(generator.trained)),
+            np.arange(len(generator.trained)),
         )
         log_probs = generator.leaf_log_probs(states, 0 * members, members)
-        queries = model.dense_queries(states.contexts[:, 0])
+        queries = states.dense_queries()
         log_probs += generator.sibling_log_probs(queries, 0 * members, members)
-        return old.codes[generator.trained, 0].bincount(log_probs.exp())
+        return old.codes[generator.trained, 0].bincount(torch.from_numpy(log_probs).exp())
 
     assert torch.allclose(totals(model.for_items(new)), totals(model), atol=1e-5)

@@ -19,12 +19,12 @@ from fairsid.calibration.contexts import (
     POSITION,
     Columns,
     Contexts,
-    bin_of,
     item_contexts,
     own_contexts,
 )
 from fairsid.calibration.fitting import fit_layer
 from fairsid.calibration.prior import new_layer
+from fairsid.compiled import kernel
 from fairsid.data.counts.activity import Activity
 from fairsid.ragged import Array
 from fairsid.ranking.state import Vocabulary
@@ -89,23 +89,22 @@ class Calibrator:
 
         visits, items: [rows].
         """
-        own, outcomes, first = (
-            own_contexts(visits, items, activity),
-            len(self.outcomes),
-            self.layers[0],
-        )
-        cell = np.zeros(len(items), np.int64)
+        own, cell = own_contexts(visits, items, activity), np.zeros(len(items), np.int64)
         for name, starts in self._grid.items():
-            cell = cell * len(starts) + bin_of(name, own[name]) + 1
-        curve_of = torch.from_numpy((cell[:, None] * outcomes + np.arange(outcomes)).ravel())
-        centred = torch.from_numpy((logits + self.shifts[np.minimum(own[HISTORY], 1)]).ravel())
+            cell = cell * len(starts) + starts[1:].searchsorted(own[name], side="right")
+        centred = logits + self.shifts[np.minimum(own[HISTORY], 1)]
         curves = self._curves(tuple(pair for pair in situation if pair[0] in self.contexts.values))
-        found = first.follow(curves, curve_of, centred).view(logits.shape)  # type: ignore[operator]
+        found = _on_curves(curves, cell, centred, *self._edges)
         if self.contexts.embedded:
             codes = self._embedded_codes(items, dict(situation), item_codes)
-            pairs = zip(self.layers, found.T, strict=True)
-            found = torch.stack([layer.embed(column, codes) for layer, column in pairs], 1)  # type: ignore[operator]
-        return found.sigmoid_().numpy()
+            pairs = zip(self.layers, torch.from_numpy(found).T, strict=True)
+            with torch.no_grad():
+                found = torch.stack([layer.embed(its, codes) for layer, its in pairs], 1).numpy()  # type: ignore[operator]
+        return np.exp(-np.logaddexp(0, -found))
+
+    @cached_property
+    def _edges(self) -> tuple[float, float]:
+        return self.layers[0].lower, self.layers[0].step  # type: ignore[return-value]
 
     def _embedded_codes(
         self, items: Array, given: dict[str, str | int], item_codes: Columns
@@ -126,15 +125,16 @@ class Calibrator:
         }
 
     @cached_property
-    def _curves(self) -> Callable[[Situation], Tensor]:
+    def _curves(self) -> Callable[[Situation], Array]:
         @lru_cache(CACHED_SITUATIONS)
-        def curves(situation: Situation) -> Tensor:
+        @torch.no_grad()
+        def curves(situation: Situation) -> Array:
             cells = np.array(list(product(*self._grid.values())))
             given = {POSITION: 1, **dict(situation)}
             columns = {name: np.full(len(cells), value) for name, value in given.items()}
             columns |= dict(zip(self._grid, cells.T, strict=True))
             codes = self.contexts.encode(columns, len(cells))[:, : len(self.contexts.values)]
-            return torch.stack([layer.curves(codes) for layer in self.layers], 1)  # type: ignore[operator]
+            return torch.stack([layer.curves(codes) for layer in self.layers], 1).numpy()  # type: ignore[operator]
 
         return curves
 
@@ -160,6 +160,22 @@ class Calibrator:
         layers = nn.ModuleList(new_layer(contexts) for _ in facts["outcomes"])
         layers.load_state_dict(weights)
         return cls(facts["outcomes"], contexts, layers, np.array(facts["shifts"]))
+
+
+@kernel
+def _on_curves(curves: Array, cells: Array, logits: Array, lower: float, step: float) -> Array:
+    """`IsotonicLayer.follow`, compiled. curves: [cells, outcomes, edges]."""
+    found, buckets = np.empty(logits.shape), curves.shape[2] - 1
+    for row, cell in enumerate(cells):
+        for outcome in range(logits.shape[1]):
+            place = (logits[row, outcome] - lower) / step
+            inside = min(place, buckets) if place > 0 else 0.0
+            bucket = min(int(inside), buckets - 1)
+            left, right = curves[cell, outcome, bucket], curves[cell, outcome, bucket + 1]
+            found[row, outcome] = (
+                left + (right - left) * (inside - bucket) + (place - inside) * step
+            )
+    return found
 
 
 def _has_history(columns: Columns, rows: int) -> Array:

@@ -26,9 +26,9 @@ class Histories(Ragged):
 
     def compact(self) -> Self:
         """With its rows end to end, and nothing else."""
-        at, ends = self.indices(), self.lengths.cumsum()
+        at, ends = self.indices(), (lengths := self.lengths).cumsum()
         columns = self.times[at], self.types[at], self.quantities[at]
-        return type(self)(self.values[at], ends - self.lengths, ends, *columns)
+        return type(self)(self.values[at], ends - lengths, ends, *columns)
 
     def only(self, kept: Array) -> Self:
         """kept: [values] bool."""

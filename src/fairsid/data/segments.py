@@ -65,6 +65,8 @@ class Segments:
     def of_rows(self, rows: Array) -> Array:
         """[rows, attributes] segments, or -1. rows: of `user_ids`, or -1."""
         codes = np.full((len(rows), len(self.attributes)), -1, np.int32)
+        if not self.attributes:
+            return codes
         codes[rows >= 0] = self.codes[rows[rows >= 0]]
         return np.where(codes < 0, -1, codes + self.firsts[:-1])
 

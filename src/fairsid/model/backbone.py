@@ -64,8 +64,8 @@ class CausalTransformer(nn.Module):
         self.dropout = ByteDropout(dropout)
         self.blocks = nn.ModuleList(Block(width, heads, dropout) for _ in range(layers))
         distance = torch.arange(span)[:, None] + span - torch.arange(2 * span)
-        slopes = torch.logspace(-1, -4, heads, base=2)[:, None, None]
-        penalty = (-slopes * distance).masked_fill(distance < 0, -torch.inf)
+        self.slopes = torch.logspace(-1, -4, heads, base=2)
+        penalty = (-self.slopes[:, None, None] * distance).masked_fill(distance < 0, -torch.inf)
         self.distance = nn.Buffer(distance, persistent=False)
         self.penalty = nn.Buffer(penalty, persistent=False)
 

@@ -2,22 +2,37 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
+from fairsid.compiled.products import Linear, linear
 from fairsid.hardware import upload
-from fairsid.model.head import token_log_probs, token_offsets
+from fairsid.model.head import token_offsets
 from fairsid.model.network import GenerativeModel
 from fairsid.model.new_items import fill_cold_items
 from fairsid.model.pairs import pair_dots, row_log_softmax
 from fairsid.model.prefixes import Prefixes
+from fairsid.model.rounded import Rounded
 from fairsid.ragged import Array, Ragged
 from fairsid.tokenizer.tree import IdTree
 
 ITEMS_PER_CHUNK, LANDMARKS = 2**15, 512
 MAX_ATTENDED = 2**24  # Pairs of prefixes in one call, which bounds a language model's memory.
+
+
+class Level(NamedTuple):
+    """A level of the trie, where the search runs."""
+
+    children: Array
+    node_of: Array
+    parent: Array
+    token: Array
+    start: Array
+    size: Array
+    offsets: Array  # [parents, tokens] to the logits.
 
 
 class Generator:
@@ -38,80 +53,126 @@ class Generator:
         self.units /= self.norms
         if fills_cold_items:
             fill_cold_items(items, is_trained, self.units)
-        self.trained = is_trained.nonzero()[:, 0]
-        self.member = is_trained.cumsum(0).sub_(1).masked_fill_(~is_trained, -1)  # Of `trained`.
-        self.tree = IdTree(items.codes[self.trained, : len(model.offsets)], items.origins.shape[1])
-        self.offsets = list(map(token_offsets, self.tree.levels, items.origins))
-        self.token_units = normalize(model.token_outputs, dim=-1)
+        self.trained = np.flatnonzero(self.counts)
+        self.member = np.where(self.counts > 0, np.cumsum(self.counts > 0) - 1, -1)  # Of `trained`.
+        self.tree = IdTree(items.codes[is_trained, : len(model.offsets)], items.origins.shape[1])
+        self.order, self.levels = self.tree.order.cpu().numpy(), []
+        for level, origins in zip(self.tree.levels, items.origins, strict=False):
+            parts = vars(level) | {"offsets": token_offsets(level, origins)}
+            self.levels.append(Level(**{name: its.cpu().numpy() for name, its in parts.items()}))
+        self._read = model.reader(self.units, self.norms)
 
     def tensor(self, array: Array) -> Tensor:
         return upload(torch.from_numpy(array), self.device)
 
     @cached_property
-    def landmarks(self) -> Tensor:
-        """A fixed sample of the trained items, since items are in a shuffled order."""
-        return self.units[self.trained[:LANDMARKS]]
+    def unit_rows(self) -> Array:
+        """`units`, where the sources and features run."""
+        return self.units.cpu().numpy()
 
-    @torch.no_grad()
+    @cached_property
+    def vector_rows(self) -> Array:
+        return np.ascontiguousarray(self.model.items.vectors.cpu().numpy(), "f")
+
+    @cached_property
+    def id_order(self) -> Array:
+        return self.model.items.prefix_order().cpu().numpy()
+
+    @cached_property
+    def by_id(self) -> Array:
+        """The items in the order of the rounded tables, in which a prefix's lie together."""
+        return self.id_order.argsort(stable=True)
+
+    @cached_property
+    def place_by_id(self) -> Array:
+        return self.by_id.argsort().astype("i")
+
+    @cached_property
+    def rounded_units(self) -> Rounded:
+        return Rounded.of(self.unit_rows, self.by_id, self.trained)
+
+    @cached_property
+    def rounded_vectors(self) -> Rounded:
+        return Rounded.of(self.vector_rows, self.by_id, self.trained)
+
+    def log_totals(self, queries: Array) -> Array:
+        """[requests] an estimate of the log-sum-exp of the dense logits, which are bounded."""
+        count = min(LANDMARKS, len(self.trained))
+        terms = np.exp(linear(*self._landmarks, queries)[:, :count])
+        return np.log(terms.sum(1) * (len(self.trained) / count))
+
+    @cached_property
+    def _landmarks(self) -> Linear:
+        """A fixed sample of the trained items, since items are in a shuffled order."""
+        return Linear.of(self.unit_rows[self.trained[:LANDMARKS]])
+
     def prefixes(self, histories: Ragged) -> Prefixes:
         """Each request's empty prefix. Its context is the user's state, 0 with no history."""
+        return self._read(histories.last(self.model.settings.history))
 
-        def table(items: Tensor) -> Tensor:
-            return self.units.index_select(0, items).mul_(self.norms.index_select(0, items))
-
-        return self.model.prefixes(histories.last(self.model.settings.history), table)
-
-    def token_log_probs(self, prefixes: Prefixes, depth: int, nodes: Tensor) -> Tensor:
+    def token_log_probs(self, prefixes: Prefixes, depth: int, nodes: Array) -> Array:
         """[requests, prefixes, tokens]. nodes: [requests, prefixes] those of the level above."""
-        queries = self.model.token_queries(prefixes.contexts, depth)
-        return token_log_probs(queries, self.token_units[depth], self.offsets[depth][nodes])
+        logits = prefixes.logits(depth) + self.levels[depth].offsets.take(nodes, 0)
+        logits -= np.log(np.exp(logits).sum(2, keepdims=True))
+        return logits
 
     def groups(self, start: Prefixes, width: int) -> Iterator[tuple[int, Prefixes]]:
         """Runs of requests that can each have so many prefixes at once, with their first rows."""
         size = max(1, MAX_ATTENDED // (width * len(self.tree.levels)) ** 2)
-        for first in range(0, len(start.contexts), size):
+        for first in range(0, len(start), size):
             yield first, start.of_requests(slice(first, first + size))
 
-    @torch.no_grad()
-    def leaf_log_probs(self, start: Prefixes, rows: Tensor, members: Tensor) -> Tensor:
+    def leaf_log_probs(self, start: Prefixes, rows: Array, members: Array) -> Array:
         """[pairs] log-probability of generating the item's tokens. They are sorted by row."""
-        if len(self.tree.levels) == 1 or not len(rows):
+        if not len(rows):
+            return np.zeros(0, "f")
+        if len(self.tree.levels) == 1:
             return self._leaf_log_probs(start, rows, members)
         parts = []
-        for first, group in self.groups(start, int(rows.bincount().max())):
-            own = (first <= rows) & (rows < first + len(group.contexts))
-            parts.append(self._leaf_log_probs(group, rows[own] - first, members[own]))
-        return torch.cat(parts)
+        for first, group in self.groups(start, int(np.bincount(rows).max())):
+            own = slice(*rows.searchsorted([first, first + len(group)]))
+            if own.start < own.stop:
+                parts.append(self._leaf_log_probs(group, rows[own] - first, members[own]))
+        return np.concatenate(parts)
 
-    def _leaf_log_probs(self, prefixes: Prefixes, rows: Tensor, members: Tensor) -> Tensor:
+    def _leaf_log_probs(self, prefixes: Prefixes, rows: Array, members: Array) -> Array:
         """A request's items that share a prefix share its beam."""
-        requests, total = len(prefixes.contexts), self.units.new_zeros(len(rows))
-        held, beams = rows.new_zeros(requests, 1), torch.zeros_like(rows)
-        for depth, level in enumerate(self.tree.levels if len(rows) else ()):
-            nodes = level.node_of[members]
-            total += self.token_log_probs(prefixes, depth, held)[rows, beams, level.token[nodes]]
-            if level is not self.tree.levels[-1]:
-                keys, longer = (rows * len(level.size) + nodes).unique(return_inverse=True)
-                longer -= torch.searchsorted(keys, rows * len(level.size))
-                held, shorter = rows.new_zeros(2, requests, int(longer.max()) + 1)
+        requests, total = len(prefixes), np.zeros(len(rows), "f")
+        held, beams = np.zeros((requests, 1), np.int64), np.zeros_like(rows)
+        for depth, (_, node_of, _, token, *_) in enumerate(self.levels):
+            log_probs = self.token_log_probs(prefixes, depth, held)
+            total += log_probs[rows, beams, token[nodes := node_of[members]]]
+            if depth + 1 < len(self.levels):
+                keys, longer = np.unique(rows * len(token) + nodes, return_inverse=True)
+                longer -= keys.searchsorted(rows * len(token))
+                held, shorter = np.zeros((2, requests, longer.max() + 1), np.int64)
                 held[rows, longer], shorter[rows, longer], beams = nodes, beams, longer
-                prefixes = prefixes.extend(shorter, depth, level.token[held])
+                prefixes = prefixes.extend(shorter, depth, token[held])
         return total
 
     @cached_property
-    def log_shares(self) -> Tensor:
+    def log_sizes(self) -> Array:
+        """[trained items] of the number that have the item's generated tokens."""
+        return np.log(self.levels[-1].size, dtype="f")[self.levels[-1].node_of]
+
+    @cached_property
+    def log_shares(self) -> Array:
         """[trained items] of the training events of all that have the item's generated tokens."""
-        counts, leaves = self.model.items.counts[self.trained].float(), self.tree.levels[-1]
-        return (counts / leaves.total(counts)[leaves.node_of]).log()
+        counts, leaves = self.counts[self.trained], self.levels[-1].node_of
+        return np.log(counts / np.bincount(leaves, counts)[leaves]).astype("f")
 
     @torch.no_grad()
-    def sibling_log_probs(self, queries: Tensor, rows: Tensor, members: Tensor) -> Tensor:
+    def sibling_log_probs(self, queries: Array, rows: Array, members: Array) -> Array:
         """[pairs] log-probability of the item among those that share its generated tokens."""
-        last = self.tree.levels[-1]
-        keys, pair = (rows * len(last.size) + last.node_of[members]).unique(return_inverse=True)
+        last, (vectors, owner, own) = (
+            self.tree.levels[-1],
+            map(self.tensor, (queries, rows, members)),
+        )
+        keys, pair = (owner * len(last.size) + last.node_of[own]).unique(return_inverse=True)
         leaves = keys % len(last.size)
         group, siblings = self.tree.items_under(leaves)
         owners = (keys // len(last.size))[group]
-        logits = pair_dots(queries, self.units, owners, self.trained[siblings])
+        logits = pair_dots(vectors, self.units, owners, self.tensor(self.trained)[siblings])
         firsts = last.size[leaves].cumsum(0) - last.size[leaves] - last.start[leaves]
-        return row_log_softmax(logits, group, len(keys))[firsts[pair] + self.tree.place[members]]
+        log_probs = row_log_softmax(logits, group, len(keys))
+        return log_probs[firsts[pair] + self.tree.place[own]].cpu().numpy()

@@ -1,7 +1,5 @@
 """The ID head: from a user's state and the tokens so far, to the next token."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, normalize
@@ -31,26 +29,14 @@ class IdHead(nn.Module):
         return contexts + self.steps[level](contexts)
 
 
-@dataclass(frozen=True)
-class HeadPrefixes:
-    """The backbone has run once, and each token only adds to its state."""
-
-    head: IdHead
-    contexts: Tensor
-
-    def extend(self, shorter: Tensor, depth: int, tokens: Tensor) -> "HeadPrefixes":
-        rows = torch.arange(len(shorter), device=shorter.device)[:, None]
-        contexts = self.head.extend(self.contexts[rows, shorter], depth, tokens)
-        return HeadPrefixes(self.head, contexts)
-
-    def of_requests(self, rows: slice) -> "HeadPrefixes":
-        return HeadPrefixes(self.head, self.contexts[rows])
+def token_logits(queries: Tensor, units: Tensor) -> Tensor:
+    """[..., tokens]. units: the tokens' outputs, at length 1."""
+    return ((normalize(queries, dim=-1) / TEMPERATURE) @ units.T).float()
 
 
 def token_log_probs(queries: Tensor, units: Tensor, offsets: Tensor) -> Tensor:
-    """[..., tokens]. units: the tokens' outputs, at length 1. offsets: -inf for invalid tokens."""
-    logits = (normalize(queries, dim=-1) / TEMPERATURE) @ units.T
-    return (logits.float() + offsets).log_softmax(-1)
+    """offsets: -inf for invalid tokens."""
+    return (token_logits(queries, units) + offsets).log_softmax(-1)
 
 
 def token_offsets(level: Level, origins: Tensor) -> Tensor:

@@ -1,18 +1,16 @@
 """The default generative model: one input position for each item, a backbone, and the ID head."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding
 
-from fairsid.hardware import upload
 from fairsid.model.backbone import CausalTransformer
-from fairsid.model.head import HeadPrefixes, IdHead
+from fairsid.model.head import IdHead
+from fairsid.model.item_reader import ItemReader
 from fairsid.model.language_model import LanguageModel
 from fairsid.model.network import GenerativeModel, ModelSettings
-from fairsid.ragged import Ragged
 from fairsid.tokenizer.tokenizer import CodedItems
 
 MAX_ITEMS_PER_LEAF = 64
@@ -61,17 +59,8 @@ class ItemModel(GenerativeModel):
     def dense_queries(self, states: Tensor) -> Tensor:
         return super().dense_queries(self.dense(states))
 
-    def prefixes(self, histories: Ragged, table: Callable[[Tensor], Tensor]) -> HeadPrefixes:
-        lengths = histories.lengths
-        arrays = histories.values[histories.indices()], (lengths.cumsum() - 1).clip(min=0)
-        items, lasts = (upload(torch.from_numpy(array), self.device) for array in arrays)
-        if not len(items):
-            states = self.token_embeddings.new_zeros(len(lengths), self.settings.width)
-        else:
-            states = self.backbone(table(items), torch.from_numpy(histories.places()[1]), lasts)
-        if not lengths.all():
-            states = states * upload(torch.from_numpy(lengths > 0), self.device)[:, None]
-        return HeadPrefixes(self.head, states[:, None])
+    def reader(self, units: Tensor, norms: Tensor) -> ItemReader:
+        return ItemReader(self.backbone, self.head, self.dense, units, norms)
 
 
 def _new_backbone(settings: ModelSettings) -> nn.Module:

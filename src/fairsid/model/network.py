@@ -1,6 +1,5 @@
 """What both kinds of generative model share: a catalogue, its trie, token embeddings, storage."""
 
-from collections.abc import Callable
 from copy import deepcopy
 from importlib import import_module
 from pathlib import Path
@@ -13,8 +12,7 @@ from torch.nn.functional import embedding_bag, normalize
 
 from fairsid.model.head import TEMPERATURE, token_offsets
 from fairsid.model.language_model import LanguageModel
-from fairsid.model.prefixes import Prefixes
-from fairsid.ragged import Ragged
+from fairsid.model.prefixes import Reader
 from fairsid.settings import Settings
 from fairsid.tensor_files import Stored, known_rows, load_tensors, save_tensors
 from fairsid.tokenizer.tokenizer import CodedItems
@@ -80,8 +78,8 @@ class GenerativeModel(nn.Module):
     def token_queries(self, contexts: Tensor, depth: int) -> Tensor:
         return contexts
 
-    def prefixes(self, histories: Ragged, table: Callable[[Tensor], Tensor]) -> Prefixes:
-        """Each request's empty one. table: from items to their rows of `item_table`."""
+    def reader(self, units: Tensor, norms: Tensor) -> Reader:
+        """For its weights as they are now. units, norms: their product is `item_table`."""
         raise NotImplementedError
 
     @property

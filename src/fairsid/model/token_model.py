@@ -4,20 +4,21 @@ It reads a history token by token and generates every level. One embedding is a 
 its output.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, normalize
 
 from fairsid.errors import InputError
 from fairsid.hardware import upload
+from fairsid.model.head import token_logits
 from fairsid.model.language_model import LanguageModel, Memory
 from fairsid.model.network import GenerativeModel, ModelSettings
-from fairsid.ragged import Ragged
+from fairsid.model.prefixes import Reader
+from fairsid.ragged import Array, Ragged
 from fairsid.tokenizer.tokenizer import CodedItems
 
 
@@ -46,7 +47,11 @@ class TokenModel(GenerativeModel):
         """[..., levels, width]."""
         return embedding(self.token_rows(items), self.token_embeddings.flatten(0, 1))
 
-    def prefixes(self, histories: Ragged, table: Callable[[Tensor], Tensor]) -> "TokenPrefixes":
+    def reader(self, units: Tensor, norms: Tensor) -> Reader:
+        return self._prefixes
+
+    @torch.no_grad()
+    def _prefixes(self, histories: Ragged) -> "TokenPrefixes":
         lengths, (rows, places) = histories.lengths, histories.places()
         padded = np.zeros((len(lengths), lengths.max(initial=1)), np.int64)
         padded[rows, places] = histories.values[histories.indices()]
@@ -75,11 +80,26 @@ class TokenPrefixes:
     visible: Tensor  # [requests, prefixes, remembered] the history, and the prefix's own tokens.
     memory: Memory
 
-    def extend(self, shorter: Tensor, depth: int, tokens: Tensor) -> "TokenPrefixes":
-        rows, count = torch.arange(len(shorter), device=shorter.device)[:, None], shorter.shape[1]
-        itself = torch.eye(count, dtype=torch.bool, device=shorter.device)
-        visible = torch.cat([self.visible[rows, shorter], itself.expand(len(rows), -1, -1)], 2)
-        inputs = embedding(tokens, self.model.token_embeddings[depth])
+    def __len__(self) -> int:
+        return len(self.contexts)
+
+    @torch.no_grad()
+    def dense_queries(self) -> Array:
+        return self.model.dense_queries(self.contexts[:, 0]).cpu().numpy()
+
+    @torch.no_grad()
+    def logits(self, depth: int) -> Array:
+        units = normalize(self.model.token_outputs[depth])
+        return token_logits(self.contexts, units).cpu().numpy()
+
+    @torch.no_grad()
+    def extend(self, shorter: Array, depth: int, tokens: Array) -> "TokenPrefixes":
+        device, count = self.contexts.device, shorter.shape[1]
+        rows = torch.arange(len(self), device=device)[:, None]
+        beams, codes = (upload(torch.from_numpy(its), device) for its in (shorter, tokens))
+        itself = torch.eye(count, dtype=torch.bool, device=device)
+        visible = torch.cat([self.visible[rows, beams], itself.expand(len(rows), -1, -1)], 2)
+        inputs = embedding(codes, self.model.token_embeddings[depth])
         positions = (self.ends + depth)[:, None].expand(-1, count)
         contexts, memory = self.model.backbone.go_on(inputs, positions, visible, self.memory)
         return TokenPrefixes(self.model, contexts, self.ends, visible, memory)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from fairsid.data.histories import Queries
 from fairsid.ragged import Array, Ragged
@@ -17,9 +16,10 @@ from fairsid.ranking.scorer import Scorer
 from fairsid.ranking.sources import candidates
 from fairsid.ranking.sources.lifted import Lift
 from fairsid.ranking.sources.search import Search
+from fairsid.ranking.threads import in_threads
 
 MAX_RANKED = 2000  # So many allowed items are all ranked. More are searched as a mask.
-LISTED_PER_BATCH, BATCH = 2**20, min(128, MAX_ROWS)
+LISTED_PER_BATCH, BATCH = 2**20, min(64, MAX_ROWS)
 
 
 class Ranked(NamedTuple):
@@ -75,12 +75,13 @@ def fill(ranked: Ranked, scorer: Scorer, scored: Scored) -> None:
     )
 
 
-@torch.inference_mode()
 def score(scorer: Scorer, queries: Queries, k: int, restrictions: Restrictions) -> Iterator[Scored]:
-    for requests, of_batch in restricted_batches(restrictions, len(scorer.state.activity.counts)):
-        profiles = scorer.profiles(queries[requests])
-        pairs = retrieve_candidates(profiles, of_batch, scorer.policy, k)
-        yield Scored(requests, pairs.rows, pairs.items, scorer.logits(pairs), profiles.visits)
+    def scored(batch: tuple[Array, Restrictions]) -> Scored:
+        profiles = scorer.profiles(queries[batch[0]])
+        pairs = retrieve_candidates(profiles, batch[1], scorer.policy, k)
+        return Scored(batch[0], pairs.rows, pairs.items, scorer.logits(pairs), profiles.visits)
+
+    return in_threads(scored, restricted_batches(restrictions, len(scorer.state.activity.counts)))
 
 
 def retrieve_candidates(
@@ -92,9 +93,7 @@ def retrieve_candidates(
     search = Search(profiles, restrictions.listed, restrictions.mask, policy)
     keys = candidates(search, k)
     if lift:
-        keys = distinct(
-            np.concatenate([keys, lift.candidates(search, k), lift.personal(search, k)])
-        )
+        keys = distinct(keys, lift.candidates(search, k), lift.personal(search, k))
     return Pairs(profiles, keys)
 
 
@@ -108,6 +107,9 @@ def restricted_batches(
     """Rows of requests, with restrictions that are all of one kind."""
     listed, allows, mask = restrictions.listed, restrictions.allows, restrictions.mask
     lengths = listed.lengths
+    if len(lengths) == 1 and lengths[0] <= MAX_RANKED:
+        yield np.zeros(1, np.int64), restrictions
+        return
     many = allows & (lengths > MAX_RANKED)
     for chosen in (~allows, allows & ~many):
         size = min(BATCH, max(1, LISTED_PER_BATCH // (lengths[chosen].max(initial=0) + 1)))

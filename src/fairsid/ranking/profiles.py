@@ -4,23 +4,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize
 
-from fairsid.data.counts.activity import NEIGHBOURS
+from fairsid.compiled import kernel
 from fairsid.data.histories import NO_TIME, Queries
 from fairsid.model.prefixes import Prefixes
 from fairsid.ragged import Array
-from fairsid.ranking.keyed import Groups, best_of_each_row, keys_of, pairs_of
+from fairsid.ranking.keyed import Groups, keys_of, pairs_of
+from fairsid.ranking.neighbours import WAYS, neighbour_sums
 from fairsid.ranking.state import State
 
 MAX_HISTORY = 1000  # Events that features read.
 # What an event weighs beside the next one, and a basket beside the next one.
 LATEST, FAST, SLOW = 0.7, 0.6, 0.92
 STALE, TYPICAL_WAIT = 10, 0.2  # In units of the oldest snapshot that training saw.
-LAST_ITEMS = 5
-NEAR_REACH, SEEDS = 8, 40  # The last events, and the weightiest items, whose neighbours count.
+NEAR_REACH = 8  # The last events, whose near neighbours count.
 
 
 class Sums(NamedTuple):
@@ -44,36 +41,19 @@ class Profiles:
             histories = histories.only(~unknown[histories.values])
         self.state, self.histories, self.segments = state, histories, queries.segments
         self.beam = Sums(np.zeros(0, np.int64), {"log_prob": np.zeros(0, "f")})  # If one has run.
-        self.items, self.lengths, times = histories.values, histories.lengths, histories.times
-        self.rows = rows = np.arange(len(queries)).repeat(self.lengths)
-        lasts = (histories.ends - 1)[rows]
-        self.events_back = lasts - np.arange(len(rows))
-        self.opens = times == NO_TIME  # Whether it opens a basket, as each bare id does.
-        self.opens[1:] |= (times[1:] != times[:-1]) | (rows[1:] != rows[:-1])
-        self.opens[:1] = True
-        baskets = self.opens.cumsum()
-        self.baskets_back = baskets[lasts] - baskets
-        self.fast, self.slow = FAST**self.baskets_back, SLOW**self.baskets_back
+        self.items, self.lengths, self.ends = histories.values, histories.lengths, histories.ends
+        self.all_have_history = bool(self.lengths.all())
         span = state.generator.model.settings.history
-        self.latest = LATEST**self.events_back * (self.events_back < span)
+        places, self.opens, decays = _order(histories.times, self.ends, span)
+        self.rows, self.events_back, self.baskets_back = places
+        self.fast, self.slow, self.latest, self.fast_shares, self.slow_shares = decays
 
-        # Seconds after the snapshot's newest event, or NaN.
         end = state.activity.newest_time if state.vocabulary.has_times else None
-        self.times, now = _seconds(times, end), _seconds(queries.now, end if horizon else None)
-        timed = self.total(np.isfinite(self.times)).astype(np.int64)
-        last_timed = np.where(timed, histories.starts + timed - 1, -1)
-        self.last_visit = np.append(self.times, np.nan)[last_timed]  # [requests]
-        now, known = (
-            np.where(now < self.last_visit, self.last_visit, now),
-            np.fmax(self.last_visit, 0),
-        )
-        # Long past all that is known, the log has ended, and the clock says nothing of it.
-        wait = np.where(now - known > STALE * horizon, TYPICAL_WAIT * horizon, horizon)
-        self.now = np.minimum(now, known + wait)
-        self.snapshot_age = self.now.clip(0, horizon)  # [requests]
-        if (mixed := (timed > 0) & (timed < self.lengths)).any():  # Their bare ids happen now.
-            self.last_visit = np.where(mixed, np.fmax(self.now, self.last_visit), self.last_visit)
-            self.times = np.where(np.isnan(self.times), self.last_visit[rows], self.times)
+        now = np.ascontiguousarray(queries.now, np.int64)
+        start = np.nan if end is None else float(end)
+        # Seconds after the snapshot's newest event, or NaN. The last three are [requests].
+        self.times, clocks = _clocks(histories.times, self.ends, now, start, float(horizon))
+        self.last_visit, self.now, self.snapshot_age = clocks
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -90,18 +70,9 @@ class Profiles:
         """[requests] sums over each one's events."""
         return np.bincount(self.rows, values, len(self))
 
-    def shares(self, weights: Array) -> Array:
-        return weights / self.total(weights)[self.rows]
-
     def mean_where_known(self, values: Array) -> Array:
         """[requests], in which later baskets weigh more. NaN if no event has a value."""
-        weights = self.slow * np.isfinite(values)
-        total = self.total(weights)
-        return self.total(weights * np.nan_to_num(values)) / np.where(total, total, np.nan)
-
-    def of_last_event(self, values: Array) -> Array:
-        """[requests], NaN with no history."""
-        return np.append(values, np.nan)[np.where(self.lengths, self.histories.ends - 1, -1)]
+        return _mean_where_known(values, self.slow, self.ends)
 
     @cached_property
     def own(self) -> Groups:
@@ -109,11 +80,15 @@ class Profiles:
 
     def by_own(self, values: Array) -> Array:
         """[own items] sums over the events of each."""
-        return np.bincount(self._own_labels, values, len(self.own.keys))
+        return np.bincount(self.own.labels, values, len(self.own.keys))
 
     @cached_property
-    def _own_labels(self) -> Array:
-        return self.own.labels()
+    def own_pairs(self) -> tuple[Array, Array]:
+        return pairs_of(self.own.keys)
+
+    @cached_property
+    def own_counts(self) -> Array:
+        return np.bincount(self.own.labels).astype(float)
 
     @cached_property
     def own_slow(self) -> Array:
@@ -122,31 +97,10 @@ class Profiles:
     @cached_property
     def neighbours(self) -> Sums:
         """How strongly each item goes with the history, in each of several ways."""
-        (rows, items), tables = pairs_of(self.own.keys), self.state.activity.neighbours
-        fast, slow = self.by_own(self.shares(self.fast)), self.by_own(self.shares(self.slow))
-        latest = self.by_own(self.latest * (self.events_back < NEAR_REACH))
-        weighty = best_of_each_row(rows, fast + slow, SEEDS)[0]
-        ways = {
-            "near": (np.flatnonzero(latest), {"near": latest}),
-            "next": (weighty, {"next_fast": fast, "next_slow": slow}),
-            "shared": (weighty, {"shared_fast": fast, "shared_slow": slow}),
-            "lately": (weighty, {"lately_fast": fast, "lately_slow": slow}),
-        }
-        found = [tables[name].of(items[ways[name][0]]) for name in NEIGHBOURS]
-        keys = [
-            keys_of(rows[ways[name][0]].repeat(lengths), others)
-            for name, (lengths, others, _) in zip(NEIGHBOURS, found, strict=True)
-        ]
-        groups, columns, start = Groups.of(np.concatenate(keys)), {}, 0
-        every = groups.labels()
-        for name, (lengths, others, strengths) in zip(NEIGHBOURS, found, strict=True):
-            (seeds, weightings), labels = ways[name], every[start : (start := start + len(others))]
-            for column, weights in weightings.items():
-                terms = weights[seeds].repeat(lengths) * strengths
-                columns[column] = np.bincount(labels, terms, len(groups.keys))
-            if name == "shared":
-                columns["shared_items"] = np.bincount(labels, minlength=len(groups.keys))
-        return Sums(groups.keys, columns)
+        near = self.latest * (self.events_back < NEAR_REACH)
+        weights = map(self.by_own, (near, self.fast_shares, self.slow_shares))
+        keys, sums = neighbour_sums(self.state.neighbours, self.own.keys, *weights, len(self))
+        return Sums(keys, dict(zip(WAYS, sums[:, : len(keys)], strict=True)))
 
     @cached_property
     def favourites(self) -> list[Sums]:
@@ -156,44 +110,95 @@ class Profiles:
             rows = np.flatnonzero((segments >= 0) & (segments < len(table.lengths)))
             lengths, items, shares = table.of(segments[rows])
             groups = Groups.of(keys_of(rows.repeat(lengths), items))
-            found.append(Sums(groups.keys, {"share": shares[groups.order]}))
+            found.append(Sums(groups.keys, {"share": shares[groups.firsts]}))
         return found
-
-    @cached_property
-    def last_items(self) -> Tensor:
-        """[LAST_ITEMS, requests] the newest first. A short history repeats its oldest."""
-        at = np.maximum(
-            self.histories.ends - 1 - np.arange(LAST_ITEMS)[:, None], self.histories.starts
-        )
-        return self.state.generator.tensor(np.append(self.items, 0)[at])
 
     @cached_property
     def prefixes(self) -> Prefixes:
         return self.state.generator.prefixes(self.histories)
 
     @cached_property
-    @torch.no_grad()
-    def dense(self) -> Tensor:
-        return self.state.generator.model.dense_queries(self.prefixes.contexts[:, 0])
+    def dense(self) -> Array:
+        return self.prefixes.dense_queries()
 
     @cached_property
-    def text(self) -> Tensor:
-        """[requests, dimensions] the direction of the last items' vectors."""
-        return normalize(self.mean(self.state.vectors, self.latest))
+    def text(self) -> Array:
+        return self.direction(self.state.generator.vector_rows, self.latest)
 
-    def mean(self, table: Tensor, weights: Array) -> Tensor:
-        """[requests, columns] of the table's rows for the history's items."""
-        shares = self.state.generator.tensor(self.shares(weights).astype("f"))
-        return embedding_bag(
-            self._bags[0], table, self._bags[1], mode="sum", per_sample_weights=shares
-        )
-
-    @cached_property
-    def _bags(self) -> list[Tensor]:
-        return list(map(self.state.generator.tensor, (self.items, self.histories.starts)))
+    def direction(self, table: Array, weights: Array) -> Array:
+        """[requests, columns] of the weighted sum of the table's rows for the history's items."""
+        return _direction(table, self.items, weights, self.ends)
 
 
-def _seconds(times: Array, end: int | None) -> Array:
-    if end is None:
-        return np.full(len(times), np.nan)
-    return np.where(times == NO_TIME, np.nan, (times - end) / 1000)
+@kernel
+def _order(times: Array, ends: Array, span: int) -> tuple[Array, Array, Array]:
+    """Each event's place, whether it opens a basket, as each bare id does, and its weights."""
+    places, decays = np.empty((3, len(times)), np.int64), np.empty((5, len(times)))
+    opens, start = np.empty(len(times), np.bool_), 0
+    for row, end in enumerate(ends):
+        baskets, fast, slow, latest, all_fast, all_slow = 0, 1.0, 1.0, 1.0, 0.0, 0.0
+        for at in range(end - 1, start - 1, -1):
+            places[0, at], places[1, at], places[2, at] = row, end - 1 - at, baskets
+            decays[0, at], decays[1, at], decays[2, at] = fast, slow, latest * (end - at <= span)
+            latest, all_fast, all_slow = latest * LATEST, all_fast + fast, all_slow + slow
+            opens[at] = at == start or times[at] == NO_TIME or times[at] != times[at - 1]
+            if opens[at]:
+                baskets, fast, slow = baskets + 1, fast * FAST, slow * SLOW
+        for at in range(start, end):
+            decays[3, at], decays[4, at] = decays[0, at] / all_fast, decays[1, at] / all_slow
+        start = end
+    return places, opens, decays
+
+
+@kernel
+def _clocks(
+    times: Array, ends: Array, nows: Array, zero: float, horizon: float
+) -> tuple[Array, Array]:
+    seconds, clocks, start = np.empty(len(times)), np.empty((3, len(ends))), 0
+    for row, end in enumerate(ends):
+        timed = 0
+        for at in range(start, end):
+            seconds[at] = np.nan if times[at] == NO_TIME else (times[at] - zero) / 1000
+            timed += not np.isnan(seconds[at])
+        visit = seconds[start + timed - 1] if timed else np.nan
+        now = np.nan if nows[row] == NO_TIME or not horizon else (nows[row] - zero) / 1000
+        now, known = visit if now < visit else now, visit if visit > 0 else 0.0
+        # Long past all that is known, the log has ended, and the clock says nothing of it.
+        latest = known + (TYPICAL_WAIT * horizon if now - known > STALE * horizon else horizon)
+        now = latest if now > latest else now
+        if 0 < timed < end - start:  # Its bare ids happen now.
+            visit = now if now > visit else visit
+            for at in range(start, end):
+                seconds[at] = visit if np.isnan(seconds[at]) else seconds[at]
+        clocks[0, row], clocks[1, row] = visit, now
+        clocks[2, row] = 0.0 if now < 0 else horizon if now > horizon else now
+        start = end
+    return seconds, clocks
+
+
+@kernel
+def _mean_where_known(values: Array, weights: Array, ends: Array) -> Array:
+    means = np.empty(len(ends))
+    for row, end in enumerate(ends):
+        total = weight = 0.0
+        for at in range(ends[row - 1] if row else 0, end):
+            if np.isfinite(values[at]):
+                total, weight = total + weights[at] * values[at], weight + weights[at]
+        means[row] = total / weight
+    return means
+
+
+@kernel
+def _direction(table: Array, items: Array, weights: Array, ends: Array) -> Array:
+    found = np.zeros((len(ends), table.shape[1]), np.float32)
+    for row, end in enumerate(ends):
+        total, squares = found[row], np.float32(1e-24)
+        for event in range(ends[row - 1] if row else 0, end):
+            vector, weight = table[items[event]], np.float32(weights[event])
+            for at in range(len(total) if weight else 0):
+                total[at] += weight * vector[at]
+        for at in range(len(total)):
+            squares += total[at] * total[at]
+        for at in range(len(total)):
+            total[at] /= np.sqrt(squares)
+    return found

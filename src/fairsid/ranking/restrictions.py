@@ -11,6 +11,7 @@ from fairsid.ragged import Array, Ragged
 from fairsid.ranking.keyed import distinct, keys_of
 
 T = TypeVar("T")
+EVERY_ITEM = np.zeros(0, bool)  # What a kernel is given in place of a mask.
 
 
 class ItemMask:

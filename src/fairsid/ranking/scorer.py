@@ -15,14 +15,13 @@ from fairsid.model.generator import Generator
 from fairsid.model.network import GenerativeModel
 from fairsid.ragged import Array
 from fairsid.ranking.appeal import Appeal
+from fairsid.ranking.compiled_ranker import CompiledRanker
 from fairsid.ranking.features import feature_table
 from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.policy import Policy
 from fairsid.ranking.profiles import Profiles
 from fairsid.ranking.ranker import Ranker
 from fairsid.ranking.state import State, Vocabulary
-
-PAIRS_PER_CHUNK = 2**13  # They fit a processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,18 +60,14 @@ class Scorer:
     def profiles(self, queries: Queries) -> Profiles:
         return Profiles(self.state, queries, self.ranker.shape.horizon)
 
-    @torch.no_grad()
     def logits(self, pairs: Pairs) -> Array:
         """[pairs, outputs]."""
-        ranker, tensor = self.ranker, self.state.generator.tensor
-        features = tensor(feature_table(pairs, ranker.shape.features)).T
-        has_history = tensor(pairs.profiles.lengths[pairs.rows] > 0)
-        chunks = zip(
-            features.split(PAIRS_PER_CHUNK), has_history.split(PAIRS_PER_CHUNK), strict=True
-        )
-        return (
-            torch.cat([ranker(ranker.scaled(chunk), warm) for chunk, warm in chunks]).cpu().numpy()
-        )
+        table = feature_table(pairs, self.ranker.shape.features)
+        return self.compiled.logits(table, (pairs.profiles.lengths > 0)[pairs.rows])
+
+    @cached_property
+    def compiled(self) -> CompiledRanker:
+        return CompiledRanker.of(self.ranker)
 
     def scores(
         self,

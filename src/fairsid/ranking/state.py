@@ -15,6 +15,7 @@ from fairsid.id_index import rows_in
 from fairsid.model.generator import Generator
 from fairsid.ragged import Array
 from fairsid.ranking.appeal import Appeal
+from fairsid.ranking.neighbours import Tables, tables_of
 from fairsid.ranking.policy import OTHER_VALUES, Groups
 from fairsid.ranking.vector_index import VectorIndex
 from fairsid.ranking.words import title_words, word_weights
@@ -91,6 +92,10 @@ class State:
         return (self.activity.recent_counts + (counts + 1) / (counts.max() + 2)).astype("f")
 
     @cached_property
+    def damped_demand(self) -> Array:
+        return self.demand**0.3
+
+    @cached_property
     def best_sellers(self) -> Array:
         """Every item, by its highest share of demand in the short or the long run."""
         columns = (self.activity.columns[name] for name in ("burst", "recent", "steady", "targets"))
@@ -110,28 +115,26 @@ class State:
         return np.argsort(-self.activity.counts, kind="stable")
 
     @cached_property
-    def word_count(self) -> int:
-        assert self.vocabulary.words is not None
-        return int(self.vocabulary.words.max()) + 1
-
-    @cached_property
     def word_weights(self) -> Array:
         assert self.vocabulary.words is not None
         return word_weights(self.vocabulary.words, self.activity.counts > 0)
 
     @cached_property
     def trained_items(self) -> VectorIndex:
-        return VectorIndex(self.generator, self.generator.counts > 0, self.generator.units)
+        return VectorIndex(self.generator, self.generator.counts > 0, self.generator.rounded_units)
 
     @cached_property
     def items_with_events(self) -> VectorIndex:
-        return VectorIndex(self.generator, self.activity.counts > 0, self.vectors)
+        return VectorIndex(self.generator, self.activity.counts > 0, self.generator.rounded_vectors)
 
     @cached_property
     def items_without_events(self) -> VectorIndex:
-        return VectorIndex(
-            self.generator, self.activity.counts == 0, self.generator.units, self.vectors
-        )
+        tables = self.generator.rounded_units, self.generator.rounded_vectors
+        return VectorIndex(self.generator, self.activity.counts == 0, *tables)
+
+    @cached_property
+    def neighbours(self) -> Tables:
+        return tables_of(self.activity)
 
     @property
     def vectors(self) -> torch.Tensor:

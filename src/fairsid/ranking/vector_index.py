@@ -1,98 +1,127 @@
-"""A part of the catalogue, searched by dot products."""
+"""A part of the catalogue, searched by dot products of 8-bit numbers."""
 
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from fairsid.compiled import kernel
+from fairsid.compiled.products import add_product, panels_of
+from fairsid.compiled.selection import highest
+from fairsid.compiled.tiles import LANES, ROWS
 from fairsid.model.generator import Generator
-from fairsid.model.pairs import pair_dots
+from fairsid.model.rounded import Rounded, rounded_queries
 from fairsid.ragged import Array
-from fairsid.ranking.restrictions import ItemMask
+from fairsid.ranking.keyed import ITEM_BITS, ITEM_MASK, run_of
+from fairsid.ranking.restrictions import EVERY_ITEM, ItemMask
 
-GROUP, REACH, TIE_STEP = 16, 64, 2e-7
+REACH, TOGETHER = 64, 12  # So many requests' scores stay in the cache.
+BARRED = np.iinfo(np.int32).min
 
 
 class VectorIndex:
-    def __init__(self, generator: Generator, holds: Array, *tables: Tensor) -> None:
-        """tables: [items, dimensions]. A score is the sum of a query's products with them."""
-        self.generator, self.tables, self.items = generator, tables, np.flatnonzero(holds)
-        self.places = np.where(holds, holds.cumsum() - 1, -1)
+    """Rounding moves a cosine by about 0.001, and the ranker sees the exact ones.
+
+    Sums of integers are the same in a batch as alone, and on any processor.
+    """
+
+    def __init__(self, generator: Generator, holds: Array, *tables: Rounded) -> None:
+        """tables: the generator's. A score is the sum of a query's products with them."""
+        self.generator, self.tables = generator, tables
+        self.items = generator.by_id[holds[generator.by_id]]
 
     def __len__(self) -> int:
         return len(self.items)
 
-    @torch.no_grad()
-    def best(
-        self, queries: list[Tensor], count: int, barred: tuple[Array, Array], mask: ItemMask | None
-    ) -> tuple[Array, Array]:
-        """Rows and items, by scoring every item. barred: rows and items to leave out."""
-        tensor, scores = (
-            self.generator.tensor,
-            torch.addmm(self._ties, torch.cat(queries, 1), self._columns),
+    def best(self, queries: list[Array], count: int, barred: Array, mask: ItemMask | None) -> Array:
+        """Each request's keys, by scoring every item. barred: sorted keys to leave out."""
+        rounded = self._rounded(queries).view(np.int32)
+        allowed = (
+            mask.cached(self, "held", lambda: mask.allowed[self.items]) if mask else EVERY_ITEM
         )
-        if mask:
-            scores += mask.cached(self, "offsets", lambda: self._offsets(mask))
-        rows, places = barred[0], self.places[barred[1]]
-        scores[tensor(rows[places >= 0]), tensor(places[places >= 0])] = -torch.inf
-        best, found = (part.cpu().numpy() for part in _top_k(scores, min(count, len(self))))
-        kept = best > -np.inf
-        return kept.nonzero()[0], self.items[found[kept]]
+        return _best(rounded, self._panels, count, barred, self.items, self._places, allowed)
 
-    @torch.no_grad()
-    def scores(self, queries: list[Tensor], rows: Array, items: Array) -> Array:
-        """[pairs], which are distinct and sorted by row."""
-        pairs, both = (
-            tuple(map(self.generator.tensor, (rows, items))),
-            zip(queries, self.tables, strict=True),
-        )
-        return torch.stack([pair_dots(*factors, *pairs) for factors in both]).sum(0).cpu().numpy()
+    def scores(self, queries: list[Array], keys: Array) -> Array:
+        """[keys] of items that it holds."""
+        rounded, rows = self._rounded(queries), tuple(table.rows for table in self.tables)
+        return _scores(rounded, rows, keys, self.generator.place_by_id)
 
     def around(self, items: Array, mask: ItemMask | None) -> Array:
         """[items, neighbours] those whose IDs are closest to each of these."""
-        prefixes, members, order = self._by_id
         if mask:
             kept = mask.cached(
-                self, "places", lambda: mask.allowed[members].nonzero()[0].astype("i")
+                self, "places", lambda: mask.allowed[self.items].nonzero()[0].astype("i")
             )
-        size = len(kept) if mask else len(members)
-        middles = order.searchsorted(prefixes[items])
+        size = len(kept) if mask else len(self)
+        middles = self._prefixes.searchsorted(self.generator.id_order[items])
         middles = kept.searchsorted(middles.astype("i")) if mask else middles
         width = min(2 * REACH, size)
-        places = (middles - REACH).clip(0, size - width)[:, None] + np.arange(width)
-        return members[kept[places] if mask else places]
+        places = np.minimum(np.maximum(middles - REACH, 0), size - width)[:, None] + np.arange(
+            width
+        )
+        return self.items[kept[places] if mask else places]
 
     @cached_property
-    def _by_id(self) -> tuple[Array, Array, Array]:
-        prefixes = self.generator.model.items.prefix_order().cpu().numpy()
-        members = self.items[np.argsort(prefixes[self.items], kind="stable")]
-        return prefixes, members, prefixes[members]
+    def _prefixes(self) -> Array:
+        return self.generator.id_order[self.items]
 
     @cached_property
-    def _columns(self) -> Tensor:
-        """[dimensions, items]. A few requests read them twice as fast this way."""
-        items = self.generator.tensor(self.items)
-        return torch.cat([table[items] for table in self.tables], 1).T.contiguous()
+    def _places(self) -> Array:
+        places = np.full(len(self.generator.by_id), -1, np.int32)
+        places[self.items] = np.arange(len(self))
+        return places
 
     @cached_property
-    def _ties(self) -> Tensor:
-        """Of items that nothing tells apart, the same ones win in a batch as alone."""
-        return torch.arange(len(self), device=self.generator.device) * -TIE_STEP
+    def _panels(self) -> Array:
+        rows = np.hstack([its.rows[self.generator.place_by_id[self.items]] for its in self.tables])
+        return panels_of(np.pad(rows, [(0, 0), (0, rows.shape[1] % 2)]).view(np.int16))
 
-    def _offsets(self, mask: ItemMask) -> Tensor:
-        return self.generator.tensor(np.where(mask.allowed[self.items], 0, -np.inf).astype("f"))
+    def _rounded(self, queries: list[Array]) -> Array:
+        if len(queries) == 1:
+            return rounded_queries(queries[0])
+        parts = zip(queries, self.tables, strict=True)
+        return rounded_queries(np.concatenate([query * its.step for query, its in parts], 1))
 
 
-def _top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`topk`, looking only in the k groups with the best maxima, since a maximum is vectorised."""
-    groups = scores.shape[1] // GROUP
-    if len(scores) == 1 or groups < 4 * k:
-        return scores.topk(k, sorted=False)
-    peaks = scores[:, : groups * GROUP].unflatten(1, (GROUP, groups)).amax(1)
-    steps = torch.arange(GROUP, device=scores.device) * groups
-    members = (peaks.topk(k, sorted=False).indices[..., None] + steps).flatten(1)
-    rest = torch.arange(groups * GROUP, scores.shape[1], device=scores.device)
-    members = torch.cat([members, rest.expand(len(scores), -1)], 1)
-    best, places = scores.gather(1, members).topk(k, sorted=False)
-    return best, members.gather(1, places)
+@kernel
+def _best(
+    queries: Array,
+    panels: Array,
+    count: int,
+    barred: Array,
+    items: Array,
+    places: Array,
+    allowed: Array,
+) -> Array:
+    keys, size = np.empty(len(queries) * min(count, len(items)), np.int64), 0
+    scores = np.empty((min(TOGETHER, len(queries)) + ROWS, len(panels) * LANES), np.int32)
+    for row in range(len(queries)):
+        if not row % TOGETHER:
+            scores[: min(TOGETHER, len(queries) - row)] = 0
+            add_product(scores, queries[row : row + TOGETHER], panels)
+        own, (first, last) = scores[row % TOGETHER][: len(items)], run_of(barred, row)
+        for place in range(len(allowed)):
+            own[place] = own[place] if allowed[place] else BARRED
+        for key in barred[first:last]:
+            if places[key & ITEM_MASK] >= 0:
+                own[places[key & ITEM_MASK]] = BARRED
+        for place in highest(own, count):
+            if own[place] != BARRED:
+                keys[size] = (row << ITEM_BITS) + items[place]
+                size += 1
+    return keys[:size]
+
+
+@kernel
+def _scores(queries: Array, tables: tuple[Array, ...], keys: Array, places: Array) -> Array:
+    scores, found, first = np.zeros(len(keys), np.float32), np.empty(len(keys), np.int32), 0
+    for index, key in enumerate(keys):  # On its own, so that these reads of memory overlap.
+        found[index] = places[key & ITEM_MASK]
+    for table in tables:
+        for index, key in enumerate(keys):
+            query, row = queries[key >> ITEM_BITS][first:], table[found[index]]
+            total = np.int32(0)
+            for at in range(len(row)):
+                total = np.int32(total + np.int32(query[at]) * np.int32(row[at]))
+            scores[index] += total
+        first += table.shape[1]
+    return scores

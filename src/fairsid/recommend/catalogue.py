@@ -23,6 +23,7 @@ from fairsid.recommend.where import column_name, meets
 
 CACHED_MASKS, CACHED_BYTES = 1024, 2**27
 MASK_BYTES_PER_ITEM = 20  # With the tables that the searches cache on it. A lift takes as much.
+FEW = 50  # So many cells are read faster one by one.
 MAX_LOG = 40  # Of a boost or a value. An item with no value gets the least.
 
 
@@ -65,7 +66,10 @@ class Catalogue:
         return [id_ for id_, row in zip(named, self.index.rows(named), strict=True) if row < 0]
 
     def values(self, column: str, rows: Array) -> list[str]:
-        return self._columns[column].take(rows).to_pylist()
+        cells = self._columns[column]
+        if len(rows) > FEW:
+            return cells.take(rows).to_pylist()
+        return [cells[row].as_py() for row in rows.tolist()]
 
     def search(self, text: str, count: int) -> Array:
         """The item with this id, and then those whose titles hold all these words."""

@@ -5,6 +5,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
+from itertools import accumulate
 from operator import itemgetter
 
 import numpy as np
@@ -60,28 +61,29 @@ class Users:
         """The items that the user disliked and, with the seen ones, those sent back."""
         user = -1 if request.user_id is None else self.rejected.users.row(request.user_id)
         others = [its for its in self._posted(request.user_id) if not self._counts(its.event)]
-        if user < 0 and not (request.history or others):
-            return []
         names = {n for n in self.unknown_events(request) if turns_down(type_name(n), with_seen)}
+        if user < 0 and not (names or others):
+            return []
         events = (entry for entry in request.history or () if isinstance(entry, Event))
         given = self.items.rows([entry.item_id for entry in events if entry.event in names])
         given += self.items.rows([e.item_id for e in others if turns_down(e.event, with_seen)])
-        stored = self.rejected.of(np.array([user]), with_seen).row(0).tolist()
+        stored = self.rejected.of(np.array([user]), with_seen).row(0).tolist() if user >= 0 else []
         return stored + [row for row in given if row >= 0]
 
     def queries(self, requests: Sequence[Request], times: list[int]) -> Queries:
         rows = list(map(self._history, requests))
-        lengths, table = np.array([len(row[0]) for row in rows]), self.snapshot.segments
+        bounds = np.array([*accumulate((len(row[0]) for row in rows), initial=0)])
+        table = self.snapshot.segments
         items, *columns = map(np.concatenate, zip(*rows, strict=True))
-        histories = Histories(items, lengths.cumsum() - lengths, lengths.cumsum(), *columns)
+        histories = Histories(items, bounds[:-1], bounds[1:], *columns)
         known = [
             -1 if request.user_id is None else self.described.row(request.user_id)
             for request in requests
         ]
         segments = table.of_rows(np.array(known))
-        for row, request in zip(segments, requests, strict=True):
-            for attribute, segment in table.of_values(request.user or {}).items():
-                row[attribute] = segment
+        for row, request in enumerate(requests):
+            for attribute, segment in table.of_values(request.user).items() if request.user else ():
+                segments[row, attribute] = segment
         return Queries(histories, np.array(times), segments)
 
     def with_posted(

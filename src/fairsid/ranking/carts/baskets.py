@@ -62,7 +62,7 @@ def count_baskets(events: Events, items: int, has_times: bool) -> BasketCounts:
         at = slice(*owners.searchsorted([first, end]))
         entries, others = runs[at].pairs()
         groups = Groups.of(keys_of(owners[at][entries] - first, others))
-        shared = np.add.reduceat(weights[at][entries][groups.order], groups.starts)
+        shared = np.bincount(groups.labels, weights[at][entries])
         rows, others = pairs_of(groups.keys)
         strengths = shared * (rows + first != others) / np.sqrt(totals[others] + PRIOR)
         best = best_of_each_row(rows, strengths, MAX_NEIGHBOURS)[0]

@@ -11,9 +11,9 @@ from fairsid.ranking.carts.baskets import PRIOR
 from fairsid.ranking.carts.lookalikes import WAYS, Lookalikes
 from fairsid.ranking.carts.record import BasketCounts
 from fairsid.ranking.features.pairs import Columns
-from fairsid.ranking.keyed import Groups, distinct, find, keys_of, look_up, pairs_of
+from fairsid.ranking.keyed import Groups, distinct, keys_of, look_up, pairs_of
 from fairsid.ranking.profiles import MAX_HISTORY
-from fairsid.ranking.sources.search import Admission
+from fairsid.ranking.sources.admission import Admission
 
 CART_SIZE, MAX_CART_SIZE = "cart.size", 5  # A feature, and the most that fitting sees of it.
 CART_REACH = 20  # The cart's last items that count.
@@ -91,7 +91,7 @@ class CartEvidence:
             likeness = likeness.round(3)  # Equals stay equal, in a batch as alone.
             rows, items = (likeness >= np.partition(likeness, -count)[:, -count, None]).nonzero()
             parts.append(admission.best(keys_of(rows, items), likeness[rows, items], count))
-        return distinct(np.concatenate(parts))
+        return distinct(*parts)
 
     def own_candidates(self, admission: Admission, depth: int) -> Array:
         keys, columns = self.own
@@ -100,7 +100,7 @@ class CartEvidence:
     def features(self, keys: Array) -> Columns:
         """[pairs] for sorted keys. The first word of a name says which reason it speaks for."""
         (rows, items), (known, sums), (own, of_own) = pairs_of(keys), self.together, self.own
-        table = look_up(np.array(list(sums.values())), find(known, keys), 0)
+        table = look_up(known, np.array([*sums.values()], "f"), keys, 0.0)
         columns = {CART_SIZE: np.log(self.carts.lengths.clip(max=MAX_CART_SIZE))[rows]}
         for name, logs, roots in zip(sums, np.log1p(100 * table), np.sqrt(table), strict=True):
             columns |= {f"together.{name}.log": logs, f"together.{name}.root": roots}
@@ -115,7 +115,7 @@ class CartEvidence:
         # Where nothing has been counted, the vectors are all that there is to go by.
         columns["text.unsold"] = most * columns["new.unsold"]
         columns["text.uncounted"] = columns["text.close"] * (table.sum(0) == 0)
-        table = look_up(np.array(list(of_own.values())), find(own, keys), 0)
+        table = look_up(own, np.array([*of_own.values()], "f"), keys, 0.0)
         return columns | dict(zip(of_own, table, strict=True))
 
     def _of_lookalikes(self, by_cart: list[Array]) -> Columns:
@@ -133,7 +133,7 @@ class CartEvidence:
         keys = [keys_of(rows.repeat(lengths), others) for lengths, others, _ in found.values()]
         groups, start = Groups.of(np.concatenate(keys)), 0
         columns: Columns = {}
-        every, sizes = groups.labels(), self.carts.lengths[pairs_of(groups.keys)[0]]
+        every, sizes = groups.labels, self.carts.lengths[pairs_of(groups.keys)[0]]
         for name, (lengths, others, weights) in found.items():
             labels, ways = every[start : (start := start + len(others))], {name: weights}
             if name in state.totals:
@@ -161,7 +161,7 @@ class CartEvidence:
     def own(self) -> tuple[Array, Columns]:
         (rows, items), places = self.histories.pairs(), self.histories.places()[1]
         groups, lengths = Groups.of(keys_of(rows, items)), self.histories.lengths
-        labels, size = groups.labels(), len(groups.keys)
+        labels, size = groups.labels, len(groups.keys)
         counts = np.bincount(labels, minlength=size)
         lately = np.bincount(labels, np.exp2(3 * (places / lengths[rows] - 1)), size)
         return groups.keys, {

@@ -15,7 +15,7 @@ from fairsid.ranking.carts.record import CartModel, Carts
 from fairsid.ranking.keyed import distinct, find, keys_of, pairs_of
 from fairsid.ranking.lists import batches
 from fairsid.ranking.sources import BASE_LENGTH
-from fairsid.ranking.sources.search import Admission
+from fairsid.ranking.sources.admission import Admission
 from fairsid.tokenizer.vectors import ItemVectors
 
 HELD_OUT = 0.12  # The newest share of the events.
@@ -68,7 +68,7 @@ def _fit(state: CartState, carts: Ragged, rests: Ragged, histories: Ragged) -> l
         evidence = CartEvidence(state, carts[batch], histories[batch])
         admission = Admission(carts[batch], None)
         general = evidence.candidates(admission, BASE_LENGTH)
-        keys = distinct(np.append(general, evidence.own_candidates(admission, BASE_LENGTH)))
+        keys = distinct(general, evidence.own_candidates(admission, BASE_LENGTH))
         columns = evidence.features(keys)
         labels = find(distinct(keys_of(*rests[batch].pairs())), keys) >= 0
         table = np.array(list(columns.values()), "f").T

@@ -6,6 +6,7 @@ to learn items by heart.
 """
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -51,8 +52,14 @@ def features_of(pairs: Pairs, groups: Iterable[str]) -> Columns:
 
 def feature_table(pairs: Pairs, names: list[str]) -> Array:
     """[features, pairs]. One that this snapshot cannot give, such as a lost column, is NaN."""
-    columns = features_of(pairs, dict.fromkeys(name.partition(".")[0] for name in names))
-    pairs.table = table = np.empty((len(names), len(pairs.keys)), "f")
-    for row, name in zip(table, names, strict=True):
-        row[:] = columns.get(name, np.nan)
-    return table
+    groups, parts = _parts(tuple(names))
+    found = {group: GROUPS[group](pairs) for group in groups}
+    missing = np.full(len(pairs.keys), np.nan, "f")
+    pairs.table = np.array([found[group].get(name, missing) for group, name in parts], "f")
+    return pairs.table
+
+
+@lru_cache(32)
+def _parts(names: tuple[str, ...]) -> tuple[list[str], list[tuple[str, str]]]:
+    parts = [name.partition(".")[::2] for name in names]
+    return list(dict.fromkeys(group for group, _ in parts)), parts

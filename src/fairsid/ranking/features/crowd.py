@@ -13,14 +13,11 @@ ERA_REACHES = {"close": 1, "wide": 5}
 @of_items
 def demand(state: State) -> Columns:
     """As shares of all demand, which keep their meaning as the log grows."""
-
     totals, counts = state.activity.columns, state.activity.counts
-
     shares = {
         name: np.log(totals[name] / (totals[name].sum() + 1e-9) + 1e-5)
         for name in (*HALF_LIVES, "targets")
     }
-
     return shares | {
         "events": np.log1p(counts),
         "unsold": counts == 0,
@@ -35,54 +32,37 @@ def demand(state: State) -> Columns:
 
 def freshness(pairs: Pairs) -> Columns:
     """The item's life, beside the request and beside the user's last visit."""
-
     activity, profiles = pairs.state.activity, pairs.profiles
-
     if not pairs.state.vocabulary.has_times:
         return {}
-
-    age, idle = (activity.columns[name][pairs.items] for name in ("age", "idle"))
-
-    waited, visit = profiles.snapshot_age[pairs.rows], profiles.last_visit[pairs.rows]
-
-    columns = {
-        "age": log_time(age),
-        "idle": log_time(idle),
-        "age_now": log_time(age + waited),
-        "launch_after_visit": signed_log_time(-age - visit),
-        "sale_after_visit": signed_log_time(-idle - visit),
-    }
-
+    age, idle = activity.columns["age"][pairs.items], activity.columns["idle"][pairs.items]
+    waited, visit = np.array([profiles.snapshot_age, profiles.last_visit], "f").take(pairs.rows, 1)
+    ages = log_time(np.array([age, idle, age + waited]))
+    after_visit = signed_log_time(-np.array([age, idle]) - visit)
+    names = "age", "idle", "age_now", "launch_after_visit", "sale_after_visit"
+    columns = dict(zip(names, (*ages, *after_visit), strict=True))
     # With a clock, today's demand says more than that at a visit.
     if not np.isnan(profiles.now).any():
         return columns
-
     starts = (activity.eras - (activity.newest_time or 0)) / 1000
-
     era = starts.searchsorted(profiles.last_visit, side="right") + 0 * profiles.last_visit
-
     distances = np.abs(np.arange(len(starts) + 1, dtype="f") - era.astype("f")[:, None])
-
     timeline = activity.timeline[pairs.items].astype("f")
-
     for name, reach in ERA_REACHES.items():
         kernel = np.exp(-distances / reach)
-
         kernel /= kernel.sum(1, keepdims=True)
-
         then = np.einsum("pe,pe->p", timeline, kernel[pairs.rows])
-
         columns[f"demand_at_visit_{name}"] = np.where(np.isnan(waited), np.log(then + 0.02), np.nan)
-
     return columns
 
 
 def cooccurrence(pairs: Pairs) -> Columns:
     sums = pairs.look_up(*pairs.profiles.neighbours, 0)
     damping = (pairs.state.activity.counts[pairs.items] + np.float32(1)) ** -NEAR_DAMPING
-    near, items = sums.pop("near"), sums.pop("shared_items")
-    logs = {name: np.log1p(500 * values) for name, values in sums.items()}
-    return logs | {"near": np.log1p(NEAR_SCALE * damping * near), "shared_items": np.log1p(items)}
+    near, items = NEAR_SCALE * damping * sums.pop("near"), sums.pop("shared_items")
+    table = np.array([*sums.values(), near, items], "f")
+    table[:-2] *= 500
+    return dict(zip((*sums, "near", "shared_items"), np.log1p(table, out=table), strict=True))
 
 
 def segment(pairs: Pairs) -> Columns:

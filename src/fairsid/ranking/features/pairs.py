@@ -1,20 +1,19 @@
 """What a group of features is given, and what it returns."""
 
-from collections.abc import Callable
-from functools import cached_property, wraps
+from collections.abc import Callable, Iterable
+from functools import wraps
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import normalize
+from numba.extending import register_jitable
 
-from fairsid.model.pairs import pair_dots
 from fairsid.ragged import Array
-from fairsid.ranking.keyed import find, look_up, pairs_of
+from fairsid.ranking.features.likeness import LIKENESSES, dots, likenesses
+from fairsid.ranking.keyed import look_up, pairs_of
 from fairsid.ranking.profiles import Profiles
 from fairsid.ranking.state import State
 
 Columns = dict[str, Array]  # By name, [pairs] values on about a log scale, NaN where there is none.
+Records = Array  # What a kernel gives in their place, with `fields` for a type.
 HOUR = 3600
 
 
@@ -26,41 +25,37 @@ class Pairs:
         self.rows, self.items = pairs_of(keys)
         self.table = np.zeros((0, len(keys)), "f")  # The last `feature_table`, for the reasons.
 
-    def look_up(self, keys: Array, columns: Columns, default: float) -> Columns:
+    def look_up(self, keys: Array, columns: Columns | Records, default: float) -> Columns:
         """columns: [keys], for sorted keys."""
-        table = look_up(np.array(list(columns.values()), "f"), find(keys, self.keys), default)
-        return dict(zip(columns, table, strict=True))
+        names, table = _as_table(columns)
+        return dict(zip(names, look_up(keys, table, self.keys, float(default)), strict=True))
 
-    def of_requests(self, columns: Columns) -> Columns:
+    def of_requests(self, columns: Columns | Records) -> Columns:
         """columns: [requests]."""
-        table = np.array(list(columns.values()), "f").take(self.rows, 1)
-        return dict(zip(columns, table, strict=True))
+        names, table = _as_table(columns)
+        return dict(zip(names, table.take(self.rows, 1), strict=True))
 
-    def dots(self, table: Tensor, *queries: Tensor) -> Array:
-        """[queries, pairs] products with the candidates' rows. Each query is [requests, width]."""
-        (rows, items), stacked, size = self.tensors, torch.cat(queries), len(self.profiles)
-        if size == 1:  # A sparse product takes longer to set up than this does in all.
-            return (stacked @ table.index_select(0, items).T).cpu().numpy()
-        every = rows + size * torch.arange(len(queries), device=rows.device)[:, None]
-        dots = pair_dots(stacked, table, every.ravel(), items.repeat(len(queries)))
-        return dots.view(len(queries), -1).cpu().numpy()
+    def dots(self, table: Array, queries: Array) -> Array:
+        """[pairs] products with the candidates' rows. queries: [requests, width]."""
+        return dots(table, queries, self.rows, self.items)
 
-    def likeness(self, table: Tensor, query: Tensor) -> Columns:
-        """Products with a query, the last item, the nearest of the last few, and all of them."""
-
+    def likeness(self, table: Array, queries: Array) -> Columns:
+        """Products with a query, all the history, its last item, and the nearest of a last few."""
         profiles = self.profiles
+        lasting, history = profiles.direction(table, profiles.slow), (profiles.items, profiles.ends)
+        found = likenesses(table, queries, lasting, *history, self.rows, self.items)
+        return dict(zip(LIKENESSES, found, strict=True))
 
-        last_items = table[profiles.last_items].unbind()
 
-        dots = self.dots(table, query, normalize(profiles.mean(table, profiles.slow)), *last_items)
+def fields(*names: str) -> np.dtype:
+    return np.dtype([(name, "f") for name in " ".join(names).split()])
 
-        dots[:, profiles.lengths[self.rows] == 0] = np.nan
 
-        return {"latest": dots[0], "lasting": dots[1], "last": dots[2], "nearest": dots[2:].max(0)}
-
-    @cached_property
-    def tensors(self) -> list[Tensor]:
-        return list(map(self.state.generator.tensor, (self.rows, self.items)))
+def _as_table(columns: Columns | Records) -> tuple[Iterable[str], Array]:
+    if isinstance(columns, dict):
+        return columns, np.array([*columns.values()], "f")
+    names = columns.dtype.names or ()
+    return names, columns.view("f").reshape(-1, len(names)).T.copy()
 
 
 def of_items(make: Callable[[State], Columns]) -> Callable[[Pairs], Columns]:
@@ -73,11 +68,12 @@ def of_items(make: Callable[[State], Columns]) -> Callable[[Pairs], Columns]:
             columns = make(pairs.state)
             tables[make.__name__] = list(columns), np.stack(list(columns.values()), 1, dtype="f")
         names, table = tables[make.__name__]
-        return dict(zip(names, table[pairs.items].T, strict=True))
+        return dict(zip(names, table.take(pairs.items, 0).T, strict=True))
 
     return gathered
 
 
+@register_jitable
 def log_time(seconds: Array) -> Array:
     """Below some minutes, differences count little."""
     return np.log(np.maximum(seconds, 0) / HOUR + 0.1)

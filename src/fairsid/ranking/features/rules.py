@@ -9,11 +9,11 @@ def rule(pairs: Pairs) -> Columns:
     """As logs, which a calibrator can turn into probabilities. Recent demand settles ties."""
     profiles, state = pairs.profiles, pairs.state
     demand = state.demand[pairs.items] / state.demand[state.best_sellers[0]].clip(min=1)
-    counts = {"all": profiles.by_own(np.ones(len(profiles.rows))), "slow": profiles.own_slow}
+    counts = {"all": profiles.own_counts, "slow": profiles.own_slow}
     own = pairs.look_up(profiles.own.keys, counts, 0)
     sums = pairs.look_up(*profiles.neighbours, 0)
     together = sums["next_fast"] + sums["shared_slow"]
-    likeness = pairs.dots(state.vectors, profiles.text)[0]
+    likeness = pairs.dots(state.generator.vector_rows, profiles.text)
     scores = {
         "popular": state.activity.counts[pairs.items] + 1e-2 * demand,
         "trending": demand,

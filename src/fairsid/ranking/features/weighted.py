@@ -9,48 +9,32 @@ from fairsid.ranking.state import State
 
 
 def weighted(pairs: Pairs) -> Columns:
-
     profiles, model = pairs.profiles, pairs.state.generator
-
     columns = _of_the_item(pairs)
-
     names, table = pairs.state.tables[_of_the_item.__name__]
-
+    shares = profiles.latest / profiles.total(profiles.latest)[profiles.rows]
     for trait in ("popular", "new"):
-        affinity = profiles.total(
-            profiles.shares(profiles.latest) * table[profiles.items, names.index(trait)]
-        )
-
+        affinity = profiles.total(shares * table[profiles.items, names.index(trait)])
         columns[f"{trait}_affinity"] = affinity[pairs.rows] * columns.pop(trait)
-
     unsold = pairs.state.activity.counts[pairs.items] == 0
-
     seen = find(profiles.own.keys, pairs.keys) >= 0
-
     popular = np.log1p(model.counts[pairs.items])
-
     return columns | {
         "popular": popular,
         "own_popular": seen * popular,
-        "unsold_dense": unsold * pairs.dots(model.units, profiles.dense)[0],
-        "unsold_similar": unsold * pairs.dots(pairs.state.vectors, profiles.text)[0],
+        "unsold_dense": unsold * pairs.dots(model.unit_rows, profiles.dense),
+        "unsold_similar": unsold * pairs.dots(model.vector_rows, profiles.text),
     }
 
 
 def ids(pairs: Pairs) -> Columns:
     """The exact probability of the item's ID, which costs a softmax over each leaf."""
-
-    profiles, model, (rows, items) = pairs.profiles, pairs.state.generator, pairs.tensors
-
-    members = model.member[items].clamp(min=0)
-
+    profiles, model, rows = pairs.profiles, pairs.state.generator, pairs.rows
+    members = model.member[pairs.items].clip(min=0)
     exact = model.leaf_log_probs(profiles.prefixes, rows, members)
-
     exact += model.sibling_log_probs(profiles.dense, rows, members)
-
-    untrained = pairs.dots(model.units, profiles.dense)[0] - log_total(pairs)
-
-    return {"log_prob": np.where(model.counts[pairs.items], exact.cpu().numpy(), untrained)}
+    untrained = pairs.dots(model.unit_rows, profiles.dense) - log_total(pairs)
+    return {"log_prob": np.where(model.counts[pairs.items], exact, untrained)}
 
 
 @of_items

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from fairsid.data.histories import NO_TIME, Queries
 from fairsid.ragged import Array
@@ -14,6 +13,7 @@ from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import keys_of
 from fairsid.ranking.lists import batches
 from fairsid.ranking.scorer import Scorer
+from fairsid.ranking.threads import in_threads
 
 PERIOD = 0.12  # A period is as long as this newest share of the events took.
 HALF_LIVES = (0.5, 2, 8)  # In periods.
@@ -90,15 +90,15 @@ class Audience:
             columns.append((own + LIKING_PRIOR) / (self.histories.lengths + LIKING_PRIOR))
         return np.log(np.column_stack(columns))
 
-    @torch.inference_mode()
     def _in_a_visit(self, items: Array) -> Array:
         """[users, items] the log of the ranker's probability."""
-        scorer, parts = self.scorer, []
-        for rows in batches(np.arange(len(self.queries))):
+        scorer = self.scorer
+
+        def scores(rows: Array) -> Array:
             keys = keys_of(np.arange(len(rows))[:, None], items).ravel()
             pairs = Pairs(scorer.profiles(self.queries[rows]), keys)
             has_history = pairs.profiles.lengths[pairs.rows] > 0
-            parts.append(
-                scorer.scores(pairs.items, scorer.logits(pairs), has_history, balanced=False)
-            )
-        return np.concatenate(parts).reshape(-1, len(items))
+            return scorer.scores(pairs.items, scorer.logits(pairs), has_history, balanced=False)
+
+        parts = in_threads(scores, batches(np.arange(len(self.queries))))
+        return np.concatenate([*parts]).reshape(-1, len(items))

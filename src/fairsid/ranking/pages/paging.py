@@ -8,7 +8,6 @@ the list goes on, and pages cannot overlap.
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fairsid.ragged import Array, Ragged
@@ -19,6 +18,7 @@ from fairsid.ranking.pages.reasons import Because
 from fairsid.ranking.pages.rules import Rules, Selection
 from fairsid.ranking.restrictions import ItemMask, Restrictions
 from fairsid.ranking.sources import BASE_LENGTH
+from fairsid.ranking.threads import in_threads
 
 GROWTH, MAX_DEPTH = 4, 2000  # Of a round's reach over the last one's, and the deepest search.
 
@@ -39,21 +39,25 @@ class Pager:
     outcomes: list[str]
     vectors: Tensor  # [items, dimensions] by which items are near-identical.
 
-    @torch.inference_mode()
     def pages(self, visitors: Visitors, restrictions: Restrictions, rules: Rules) -> Pages:
         shape, reach = (len(visitors.queries), rules.k), max(rules.k, BASE_LENGTH)
         chances = np.zeros((*shape, len(self.outcomes)))
         pages = Pages(np.full(shape, -1), np.full(shape, -np.inf, "f"), chances)
-        for requests, of_batch in restricted_batches(restrictions, len(self.vectors)):
-            pool = self.pooling(batch := visitors[requests], of_batch, rules, reach)
+
+        def fill(part: tuple[Array, Restrictions]) -> None:
+            requests, of_batch = part
+            batch = visitors if len(requests) == len(visitors.queries) else visitors[requests]
+            pool = self.pooling(batch, of_batch, rules, reach)
             if not rules.is_greedy and (rules.end <= reach or of_batch.allows[0]):
                 at, ranks = best_of_each_row(pool.rows, pool.scores, rules.end)
                 _write(pages, rules, pool, requests[pool.rows[at]], at, ranks, pool.scores[at])
-                continue
+                return
             for row, request in enumerate(requests):
                 one = np.array([row])
                 at = np.flatnonzero(pool.rows == row)
                 self._in_rounds(pages, request, batch[one], of_batch[one], rules, pool, at)
+
+        list(in_threads(fill, restricted_batches(restrictions, len(self.vectors))))
         return pages
 
     def _in_rounds(

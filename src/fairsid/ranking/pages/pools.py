@@ -25,7 +25,7 @@ from fairsid.ranking.pages.reasons import (
 from fairsid.ranking.pages.rules import Rules
 from fairsid.ranking.restrictions import Restrictions
 from fairsid.ranking.scorer import Scorer
-from fairsid.ranking.sources.search import Admission
+from fairsid.ranking.sources.admission import Admission
 
 # From logits, visits and items to [pairs, outcomes] probabilities.
 Calibrate = Callable[[Array, Array, Array], Array]
@@ -117,7 +117,7 @@ class RankerPool:
         gains, scorer = _boosts(self.rules, self.items[at]), self.scorer
         if self.rules.balanced:
             gains["long_tail"] = self._scores(at, True) - self._scores(at, False)
-        return reasons_of_ranker(self.pairs, at, scorer.ranker, int(scorer.policy.reorder), gains)
+        return reasons_of_ranker(self.pairs, at, scorer, gains)
 
     def _scores(self, at: Array | slice, balanced: bool) -> Array:
         items, lift = self.items[at], self.rules.lift
@@ -146,7 +146,7 @@ class CartPool:
             admission = Admission(restrictions.listed, restrictions.mask)
             sources = [evidence.candidates, evidence.own_candidates]
             sources += [lift.candidates] if lift else []
-            keys = distinct(np.concatenate([source(admission, depth) for source in sources]))
+            keys = distinct(*[source(admission, depth) for source in sources])
         self.rows, self.items = pairs_of(keys)
         self.columns, self.logs = evidence.features(keys), np.zeros(len(keys))
         self.models = carts.models[2:] if state.lookalikes else carts.models[:2]

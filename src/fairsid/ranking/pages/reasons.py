@@ -5,14 +5,12 @@ from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from fairsid.data.counts.activity import Activity, Neighbours
 from fairsid.ragged import Array
 from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import find
-from fairsid.ranking.ranker import Ranker
+from fairsid.ranking.scorer import Scorer
 from fairsid.ranking.state import State
 
 Reason = Literal[
@@ -74,17 +72,18 @@ def best_reasons(
 
 
 def reasons_of_ranker(
-    pairs: Pairs, at: Array, ranker: Ranker, output: int, further: dict[Reason, Array]
+    pairs: Pairs, at: Array, scorer: Scorer, further: dict[Reason, Array]
 ) -> list[Because]:
     """at: some of one request's pairs, which the ranker has scored. further: gains from rules."""
     profiles, state, items = pairs.profiles, pairs.state, pairs.items[at]
     own = slice(profiles.histories.starts[row := pairs.rows[at[0]]], profiles.histories.ends[row])
-    history, tensor = profiles.items[own], state.generator.tensor
+    history, ranker = profiles.items[own], scorer.ranker
     names, kept = _without_each(tuple(ranker.shape.features))
-    with torch.no_grad():  # A scaled feature of 0 is that of an average candidate.
-        inputs = ranker.scaled(tensor(pairs.table[:, at]).T) * tensor(kept)[:, None]
-        warm = tensor(np.full(len(kept) * len(at), len(history) > 0))
-        logits = ranker(inputs.flatten(0, 1), warm)[:, output].view(len(kept), -1).cpu().numpy()
+    # Each feature is held once for each reason. One that is missing counts as the average.
+    table = np.where(kept.T[..., None], pairs.table[:, None, at], np.float32(np.nan))
+    warm = np.full(len(kept) * len(at), len(history) > 0)
+    logits = scorer.compiled.logits(table.reshape(len(table), -1), warm)
+    logits = logits[:, int(scorer.policy.reorder)].reshape(len(kept), -1)
     logs = -np.logaddexp(0, -logits)
 
     distinct, places = np.unique(history, return_inverse=True)
@@ -95,8 +94,8 @@ def reasons_of_ranker(
     seeds, weights = distinct[is_seed], weights[is_seed]
     same = items[:, None] == seeds
 
-    def cosines(table: Tensor) -> Array:
-        return (table[tensor(items)] @ table[tensor(seeds)].T).cpu().numpy() * ~same
+    def cosines(table: Array) -> Array:
+        return table[items] @ table[seeds].T * ~same
 
     def shared_values() -> Array:
         columns = state.vocabulary.categories.values()
@@ -106,9 +105,9 @@ def reasons_of_ranker(
     evidence: dict[Reason, Evidence] = evidence_of_items(state.activity, items) | {
         "chosen_before": lambda: 1.0 * same,
         "chosen_together": lambda: links(state.activity.neighbours, seeds, items) * weights,
-        "similar": lambda: (cosines(state.vectors) - SIMILAR).clip(min=0) * weights,
+        "similar": lambda: (cosines(state.generator.vector_rows) - SIMILAR).clip(min=0) * weights,
         "same_category": shared_values,
-        "taste": lambda: cosines(state.generator.units).clip(min=0) * weights,
+        "taste": lambda: cosines(state.generator.unit_rows).clip(min=0) * weights,
         "popular_with_similar_users": lambda: _in_segments(state, profiles.segments[row], items),
     }
     gains = dict(zip(names, logs[0] - logs[1:], strict=True))
@@ -147,10 +146,10 @@ def _in_segments(state: State, segments: Array, items: Array) -> Array:
 
 @lru_cache(8)
 def _without_each(features: tuple[str, ...]) -> tuple[list[Reason], Array]:
-    """The reasons, and [1 + reasons, features] 1 for all features, then for all but a reason's."""
+    """The reasons, and [1 + reasons, features] those kept: all, then all but a reason's."""
     spoken = [
         next((reason for start, reason in SPEAKS_FOR.items() if name.startswith(start)), None)
         for name in features
     ]
     names = [reason for reason in dict.fromkeys(spoken) if reason]
-    return names, np.array([[its != name for its in spoken] for name in ["", *names]], "f")
+    return names, np.array([[its != name for its in spoken] for name in ["", *names]])

@@ -5,8 +5,6 @@ A source gives at most so many keys for each request: admitted, and from that re
 
 from collections.abc import Callable
 
-import numpy as np
-
 from fairsid.components import load_components
 from fairsid.ragged import Array
 from fairsid.ranking.keyed import distinct
@@ -36,4 +34,4 @@ def candidates(search: Search, k: int) -> Array:
     counts = {name: round(depth * stretch) for name, depth in depths.items()}
     if not search.policy.by_id:  # That source fills its own lists.
         counts |= {name: max(k, BASE_LENGTH, counts.get(name, 0)) for name in FILLERS}
-    return distinct(np.concatenate([SOURCES[name](search, n) for name, n in counts.items()]))
+    return distinct(*[SOURCES[name](search, n) for name, n in counts.items()])

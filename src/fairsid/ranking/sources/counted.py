@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairsid.ragged import Array
-from fairsid.ranking.keyed import pairs_of
+from fairsid.ranking.keyed import ITEM_MASK
 from fairsid.ranking.sources.search import Search
 
 
@@ -12,12 +12,12 @@ def cooccurrence(search: Search, count: int) -> Array:
     keys, sums = search.profiles.neighbours
     strength = sums["next_fast"] + sums["shared_fast"] + sums["shared_slow"] + 1e-3 * sums["near"]
     strength += sums["lately_slow"]
-    return search.best(keys, strength * search.state.demand[pairs_of(keys)[1]] ** 0.3, count)
+    return search.best(keys, strength * search.state.damped_demand[keys & ITEM_MASK], count)
 
 
 def repeat(search: Search, count: int) -> Array:
-    keys, demand = search.profiles.own.keys, search.state.demand
-    scores = search.profiles.own_slow * demand[pairs_of(keys)[1]] ** 0.3
+    keys = search.profiles.own.keys
+    scores = search.profiles.own_slow * search.state.damped_demand[keys & ITEM_MASK]
     return search.best(keys, scores, count, search.excluded)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairsid.model.beam import beam_search, closed_children
+from fairsid.model.beam import beam_search, open_nodes
 from fairsid.model.head import TEMPERATURE
 from fairsid.ragged import Array
 from fairsid.ranking.keyed import best_of_each_row, distinct, find, keys_of, pairs_of
@@ -14,7 +14,7 @@ from fairsid.ranking.sources.search import Search
 def generated(search: Search, count: int) -> Array:
     """The generative model's choice."""
     index, queries = search.state.trained_items, [search.profiles.dense]
-    return search.nearest(index, queries, count, lambda: beam(search, count).keys)
+    return search.nearest(index, queries, count, lambda: _generated(search, count)[0])
 
 
 def by_id(search: Search, count: int) -> Array:
@@ -24,29 +24,31 @@ def by_id(search: Search, count: int) -> Array:
     prompted = search.profiles.lengths[pairs_of(keys)[0]] > 0
     found = search.best(keys[prompted], columns["log_prob"][prompted], count, search.excluded)
     spare = counted.demand(search, count), counted.repeat(search, count)
-    rows, items = pairs_of(keys := distinct(np.concatenate([found, *spare])))
-    scores = np.where(find(np.sort(found), keys) >= 0, np.inf, search.state.demand[items])
+    rows, items = pairs_of(keys := distinct(found, *spare))
+    scores = np.where(find(found, keys) >= 0, np.inf, search.state.demand[items])
     return keys[best_of_each_row(rows, scores, count)[0]]
 
 
 def beam(search: Search, count: int) -> Sums:
-    generator, mask, closed = search.state.generator, search.mask, None
+    keys, members, log_probs = _generated(search, count)
+    order = keys.argsort()
+    of_items = log_probs + search.state.generator.log_shares[members]
+    return Sums(keys[order], {"log_prob": of_items[order]})
+
+
+def _generated(search: Search, count: int) -> tuple[Array, Array, Array]:
+    """Keys, their places among the trained items, and their IDs' log-probabilities."""
+    generator, mask, is_open, barred = search.state.generator, search.mask, None, None
     if mask:
         holds = mask.allowed
-        closed = mask.cached(
-            generator, "closed", lambda: closed_children(generator, generator.tensor(holds))
-        )
-    width = max(count, search.policy.beam_width)
-    barred = None
+        is_open = mask.cached(generator, "open", lambda: open_nodes(generator, holds))
     if search.policy.by_id:  # No other source makes up for beams that seen items would take.
-        rows, items = map(generator.tensor, pairs_of(search.excluded))
+        rows, items = pairs_of(search.excluded)
         members = generator.member[items]
         barred = rows[members >= 0], members[members >= 0]
-    start = search.profiles.prefixes
-    rows, members, log_probs = beam_search(generator, start, width, closed, barred)
-    keys = keys_of(rows.cpu().numpy(), generator.trained[members].cpu().numpy())
-    order, of_items = keys.argsort(), (log_probs + generator.log_shares[members]).cpu().numpy()
-    return Sums(keys[order], {"log_prob": of_items[order]})
+    start, width = search.profiles.prefixes, max(count, search.policy.beam_width)
+    rows, members, log_probs = beam_search(generator, start, width, is_open, barred)
+    return keys_of(rows, generator.trained[members]), members, log_probs
 
 
 def text(search: Search, count: int) -> Array:

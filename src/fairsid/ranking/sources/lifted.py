@@ -7,7 +7,8 @@ import numpy as np
 
 from fairsid.ragged import Array
 from fairsid.ranking.keyed import pairs_of
-from fairsid.ranking.sources.search import Admission, Search
+from fairsid.ranking.sources.admission import Admission
+from fairsid.ranking.sources.search import Search
 
 SHARE = 0.4  # Each way of finding them gives this share of the list's depth.
 
@@ -26,7 +27,7 @@ class Lift:
 
     @cached_property
     def best_sellers(self) -> Array:
-        return np.argsort(-self.total - np.log(self.demand), kind="stable").astype("i")
+        return np.argsort(-self.total - np.log(self.demand), kind="stable")
 
     @cached_property
     def most_boosted(self) -> Array:

@@ -105,9 +105,9 @@ def _by_cosine(search: Search, learnt: Correction) -> tuple[Array, Array]:
     """A learnt correction is put back, as it is for the ranker."""
     generator, profiles = search.state.generator, search.profiles
     pairs = Pairs(profiles, np.sort(generated(search, DEPTH * (2 if learnt.strength else 1))))
-    counts = generator.model.items.counts[pairs.tensors[1]]
+    counts = generator.model.items.counts[generator.tensor(pairs.items)]
     undone = learnt.of_items(counts, counts).cpu().numpy()
-    return pairs.keys, pairs.dots(generator.units, profiles.dense)[0] + undone
+    return pairs.keys, pairs.dots(generator.unit_rows, profiles.dense) + undone
 
 
 def _requests(dataset: Dataset) -> Requests:
