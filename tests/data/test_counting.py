@@ -3,10 +3,11 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy import sparse
 
-from fairsid.data.counts import cooccurrence
-from fairsid.data.counts.cooccurrence import chosen_near, shared_users, strongest
+from fairsid.data.counts.cooccurrence import chosen_near, following, near, shared_users
 from fairsid.data.counts.counting import count_activity
+from fairsid.data.counts.strongest import of_product
 
 
 @pytest.fixture
@@ -30,15 +31,32 @@ def test_near_items_add_one_over_their_distance_and_only_the_strongest_are_kept(
             and events.item[a] != events.item[b]
         ):
             expected[events.item[a], events.item[b]] += 1 / abs(a - b)
-    assert dense(strongest([chosen_near(events, 30)], 30)) == pytest.approx(expected)
-    kept = np.sort(dense(strongest([chosen_near(events, 30)], 4)))
+    assert chosen_near(events, 30).toarray() == pytest.approx(expected)
+    kept = np.sort(dense(near(events, 30, 4)))
     assert kept[:, -4:] == pytest.approx(np.sort(expected)[:, -4:])
     assert not kept[:, :-4].any()
 
 
-@pytest.mark.parametrize("chunk", [50, 10**6])
-def test_shared_users_are_a_damped_cosine_however_it_is_chunked(events, monkeypatch, chunk):
-    monkeypatch.setattr(cooccurrence, "PAIRS_PER_CHUNK", chunk)
+def test_what_follows_counts_most_by_the_later_event_s_weight(events):
+    weights, expected = np.random.default_rng(1).uniform(0.1, 1, 150), np.zeros((30, 30))
+    for a, b in product(range(150), repeat=2):
+        if 0 < b - a <= 8 and events.user[a] == events.user[b] and events.item[a] != events.item[b]:
+            expected[events.item[a], events.item[b]] += weights[b] / (b - a)
+    totals = np.bincount(events.item, weights, 30) + 2
+    expected = (expected + 0.3 * expected.T) / np.outer(totals, totals) ** 0.5
+    assert dense(following(events, 30, weights, 30)) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("count", [1, 7, 40])
+def test_a_product_keeps_each_row_s_heaviest_and_of_equal_ones_the_first(count):
+    left, right = np.random.default_rng(0).poisson(0.3, (2, 30, 30))
+    expected = left @ right
+    np.put_along_axis(expected, np.argsort(-expected, stable=True)[:, count:], 0, 1)
+    found = of_product(sparse.csr_array(left), sparse.csr_array(right), count, diagonal=True)
+    assert (dense(found) == expected).all()
+
+
+def test_shared_users_are_a_damped_cosine(events):
     owned = np.zeros((20, 30))
     for place, count in Counter(zip(events.user, events.item, strict=True)).items():
         owned[place] = count**0.5
@@ -47,9 +65,7 @@ def test_shared_users_are_a_damped_cosine_however_it_is_chunked(events, monkeypa
         scaled.T @ (scaled / ((owned > 0).sum(1, keepdims=True) + 2) ** 0.5) * (1 - np.eye(30))
     )
     ones = np.ones(150, "f")
-    assert dense(strongest(shared_users(events, 30, ones, ones), 30)) == pytest.approx(
-        expected, abs=1e-6
-    )
+    assert dense(shared_users(events, 30, ones, ones, 30)) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_hidden_item_leaves_no_trace(events):

@@ -22,6 +22,8 @@ from fairsid.ragged import Array
 
 # Validation and test are twice as long as earlier windows, so their snapshot is refreshed once.
 PERIODS = 2
+# Tuning and the audit come back to a window's snapshots, so those of a modest catalogue are kept.
+KEPT_SNAPSHOTS, KEPT_ITEMS = 5, 250_000  # The second is over all of them.
 GIVEN_IDS = "given-ids.parquet"
 
 
@@ -99,12 +101,15 @@ class Dataset:
             shown = shown.set_column(shown.column_names.index("part"), "part", [parts])
         if self.facts.window_starts:
             starts = [*self.facts.window_starts, NEVER]
-        return replace(
+        stepped = replace(
             self,
             events=replace(self.events, part=later(self.events.user, self.events.part)),
             impressions=shown,
             facts=self.facts.model_copy(update={"window_starts": starts}),
         )
+        if starts:  # Counts go by time, not by part.
+            vars(stepped)["activity_before"] = self.activity_before
+        return stepped
 
     @cached_property
     def first_events(self) -> Events:
@@ -140,8 +145,8 @@ class Dataset:
     def activity_before(self) -> Callable[[int], Activity]:
         events = self.events if self.facts.window_starts else self.events.training
         # It does not refer back to the dataset, which is then freed at once.
-        count = self._counter()
-        return lru_cache(PERIODS)(lambda time: count(events[events.time < time]))
+        count, kept = self._counter(), min(KEPT_SNAPSHOTS, KEPT_ITEMS // len(self.items))
+        return lru_cache(max(PERIODS, kept))(lambda time: count(events[events.time < time]))
 
     @property
     def final_activity(self) -> Activity:

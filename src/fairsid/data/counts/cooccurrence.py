@@ -1,10 +1,9 @@
 """Which items the same users choose: close together, one after the other, or at any time."""
 
-from collections.abc import Iterable, Iterator
-
 import numpy as np
 from scipy import sparse
 
+from fairsid.data.counts import strongest
 from fairsid.data.counts.activity import Neighbours
 from fairsid.data.counts.weights import BACKWARD, NEAR_REACH, NEXT_REACH, damping
 from fairsid.data.events import Events
@@ -12,26 +11,30 @@ from fairsid.ragged import Array
 
 SHARED_ITEMS = 200  # A user's last items that count, since their pairs grow with the square.
 NEGLIGIBLE = 1e-3
-PAIRS_PER_CHUNK = 2**24
 
 
 def chosen_near(events: Events, items: int) -> sparse.csr_array:
+    """All of `near`, as a matrix."""
+    table = near(events, items, items)
+    return sparse.csr_array((table.weights, table.items, np.append(0, table.ends)), (items, items))
+
+
+def near(events: Events, items: int, count: int) -> Neighbours:
     """Two events of one user, d <= NEAR_REACH apart, add 1/d to their pair, in both orders."""
-    pairs = _pairs(events, items, NEAR_REACH, np.ones(len(events), "f"))
-    return (pairs + pairs.T).tocsr()
+    weights, by_offset = np.ones(len(events)), _by_offset(NEAR_REACH, 1)
+    return strongest.of_sequences(events, weights, by_offset, np.ones(items), count)
 
 
-def chosen_next(events: Events, items: int, weights: Array) -> sparse.csr_array:
+def following(events: Events, items: int, weights: Array, count: int) -> Neighbours:
     """As a cosine, and mostly from the earlier item to the later. weights: [events]."""
-    pairs = _pairs(events, items, NEXT_REACH, weights)
-    scale = _damping(np.bincount(events.item, weights, items))
-    return (scale @ (pairs + BACKWARD * pairs.T) @ scale).tocsr()
+    scales = damping(np.bincount(events.item, weights, items))
+    return strongest.of_sequences(events, weights, _by_offset(NEXT_REACH, BACKWARD), scales, count)
 
 
 def shared_users(
-    events: Events, items: int, weights: Array, neighbour_weights: Array
-) -> Iterator[sparse.csr_array]:
-    """What an item's users also chose, some rows at a time. With equal weights it is a cosine.
+    events: Events, items: int, weights: Array, neighbour_weights: Array, count: int
+) -> Neighbours:
+    """What an item's users also chose. With equal weights it is a cosine.
 
     A busy user counts less in each pair.
     """
@@ -42,41 +45,14 @@ def shared_users(
         for side in (weights, neighbour_weights)
         for rows in [kept & (side > NEGLIGIBLE)]
     )
-    sizes = np.diff(owned.indptr)
-    left = (owned @ _damping(owned.power(2).sum(axis=0))).T.tocsr()
-    right = (_damping(sizes) @ others @ _damping(others.power(2).sum(axis=0))).tocsr()
-    work = np.bincount(owned.indices, sizes.repeat(sizes), items).cumsum()
-    edges = np.flatnonzero(np.diff(work // PAIRS_PER_CHUNK)) + 1
-    for start, end in zip([0, *edges], [*edges, items], strict=True):
-        rows = left[start:end] @ right
-        rows.data[rows.indices == np.arange(start, end).repeat(np.diff(rows.indptr))] = 0
-        rows.eliminate_zeros()
-        yield rows
+    left = (owned @ _damping(owned.power(2).sum(axis=0))).T
+    right = _damping(np.diff(owned.indptr)) @ others @ _damping(others.power(2).sum(axis=0))
+    return strongest.of_product(left, right, count)
 
 
-def strongest(chunks: Iterable[sparse.csr_array], count: int) -> Neighbours:
-    """Each row's heaviest entries. Of equal ones, the first items are kept."""
-    parts = []
-    for matrix in chunks:
-        lengths, kept = np.diff(matrix.indptr).astype(np.int64), np.ones(matrix.nnz, bool)
-        # Positive floats sort as their bits do.
-        keys = (matrix.data.astype("f").view("i").astype(np.int64) << 32) - matrix.indices
-        for row in np.flatnonzero(lengths > count):
-            own = slice(*matrix.indptr[row : row + 2])
-            kept[own] = keys[own] >= np.partition(keys[own], -count)[-count]
-        items, weights = matrix.indices[kept].astype(np.int32), matrix.data[kept].astype("f")
-        parts.append((items, weights, lengths.clip(max=count)))
-    return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _pairs(events: Events, items: int, reach: int, weights: Array) -> sparse.csr_array:
-    user, item = events.user, events.item.astype(np.int32)
-    total = sparse.csr_array((items, items), dtype="f")
-    for gap in range(1, reach + 1):
-        later = gap + np.flatnonzero((user[gap:] == user[:-gap]) & (item[gap:] != item[:-gap]))
-        places = item[later - gap], item[later]
-        total += sparse.csr_array((weights[later] / np.float32(gap), places), total.shape)
-    return total
+def _by_offset(reach: int, backward: float) -> Array:
+    onward = 1 / np.arange(1, reach + 1)
+    return np.concatenate([backward * onward[::-1], [0], onward])
 
 
 def _damping(counts: Array) -> sparse.dia_array:

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy import sparse
 
+from fairsid.data.counts import strongest
 from fairsid.data.counts.activity import Activity, Neighbours
-from fairsid.data.counts.cooccurrence import chosen_near, chosen_next, shared_users, strongest
+from fairsid.data.counts.cooccurrence import following, near, shared_users
 from fairsid.data.counts.weights import MAX_NEIGHBOURS, decayed
 from fairsid.data.events import Events
 from fairsid.ragged import Array
@@ -33,12 +34,10 @@ def count_activity(events: Events, listed: Array, segments: Array) -> Activity:
         {name: column.astype("f") for name, column in columns.items()}
         | {"events": counts.astype("i")},
         {
-            "near": strongest([chosen_near(events, items)], MAX_NEIGHBOURS),
-            "next": strongest([chosen_next(events, items, lasting)], MAX_NEIGHBOURS),
-            "shared": strongest(shared_users(events, items, lasting, lasting), MAX_NEIGHBOURS),
-            "lately": strongest(
-                shared_users(events, items, lasting, weights["recent"]), MAX_NEIGHBOURS
-            ),
+            "near": near(events, items, MAX_NEIGHBOURS),
+            "next": following(events, items, lasting, MAX_NEIGHBOURS),
+            "shared": shared_users(events, items, lasting, lasting, MAX_NEIGHBOURS),
+            "lately": shared_users(events, items, lasting, weights["recent"], MAX_NEIGHBOURS),
         },
         _favourites(events, items, lasting, segments),
         timeline.reshape(items, ERAS),
@@ -76,5 +75,5 @@ def _favourites(events: Events, items: int, weights: Array, segments: Array) -> 
     rows, columns = np.nonzero((segments >= 0)[events.user])
     places = segments[events.user[rows], columns], events.item[rows]
     demand = sparse.csr_array((weights[rows], places), (segments.max() + 1, items))
-    shares = sparse.diags_array(1 / (demand.sum(axis=1) + SEGMENT_PRIOR)) @ demand
-    return strongest([shares], MAX_FAVOURITES)
+    totals = sparse.diags_array(1 / (demand.sum(axis=1) + SEGMENT_PRIOR))
+    return strongest.of_product(totals, demand, MAX_FAVOURITES, diagonal=True)
