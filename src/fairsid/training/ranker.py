@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -29,6 +30,9 @@ REQUESTS_PER_STEP, RATE, DECAY = 32, 3e-3, 0.3
 EPOCHS, MIN_STEPS = 4, 500
 STEPS_PER_CHECK, PATIENCE, AVERAGED_STEPS = 100, 3, 100
 POINTWISE = 0.1  # The share of the loss that makes logits comparable between requests.
+# A step takes a request's targets and about so many other candidates. They are drawn by their share
+# of a pilot's softmax, but for this part, which is drawn evenly.
+PILOT_STEPS, DRAWN, EVENLY = 100, 64, 0.25
 SAMPLED_PAIRS, REQUESTS_PER_CHECK = 200_000, 64
 # Weights on scaled features, at which training starts. On a thin log it ends near them.
 START = {
@@ -46,6 +50,7 @@ class Batch(NamedTuple):
     scaled: Tensor  # [pairs, features]
     has_history: Tensor  # [pairs]
     rows: Tensor  # [pairs]
+    stands_for: Tensor  # [pairs] how many candidates, itself included.
     hits: Tensor  # The pairs that are targets.
     labels: Tensor  # [hits]
     gains: Tensor  # [requests]
@@ -64,6 +69,10 @@ def fit_ranker(
     learning, judging = _Batches(training, start), _Batches(held_out, start)
     logger.info("The ranker learns from %d requests.", len(training))
     steps = min(most_steps, max(MIN_STEPS, EPOCHS * len(training) // REQUESTS_PER_STEP))
+    first = min(steps, PILOT_STEPS)
+    pilot = start if earlier else _fit(deepcopy(start), learning, judging, 0, RATE, first)
+    learning.draw_by(pilot)
+    judging.draw_by(pilot)
     if earlier:
         return _fit(start, learning, judging, 0, RATE / 4, steps)
     members = []
@@ -96,8 +105,7 @@ def _fit(
     optimizer = torch.optim.AdamW([network, linear], rate, fused=True)
 
     def judge() -> float:
-        checks = batches(np.arange(len(judging.examples)), REQUESTS_PER_CHECK)
-        return float(sum(_loss(average, judging[rows]) for rows in checks))
+        return float(sum(_loss(average, batch) for batch in judging.in_order()))
 
     times = learning.examples.snapshots
     odds = np.exp(recency * np.sort(times).searchsorted(times) / len(times))
@@ -106,7 +114,7 @@ def _fit(
     per_check = min(STEPS_PER_CHECK, max(50, len(times) // REQUESTS_PER_STEP))
     best, lowest, best_step = deepcopy(average), judge(), 0
     for step, rows in enumerate(draws, 1):
-        _loss(ranker, learning[rows]).backward()
+        _loss(ranker, learning.drawn(rows, random.random())).backward()
         optimizer.step()
         optimizer.zero_grad()
         update(list(average.parameters()), list(ranker.parameters()), 0)
@@ -120,20 +128,23 @@ def _fit(
 
 def _loss(ranker: Ranker, batch: Batch) -> Tensor:
     """A softmax over each request's candidates, and a logistic loss on each candidate."""
-    with mixed_precision(batch.rows.device):
-        logits = ranker(batch.scaled, batch.has_history)[:, 0]
-    gains = batch.gains.index_select(0, batch.rows)
-    log_shares = row_log_softmax(logits, batch.rows, len(batch.gains))
+    logits, gains = _logits(ranker, batch), batch.gains.index_select(0, batch.rows)
+    log_shares = row_log_softmax(logits + batch.stands_for.log(), batch.rows, len(batch.gains))
     found = (gains[batch.hits] * batch.labels) @ torch.lerp(
         log_shares[batch.hits], logits[batch.hits], POINTWISE
     )
-    return POINTWISE * gains @ softplus(logits) - found
+    return POINTWISE * (gains * batch.stands_for) @ softplus(logits) - found
+
+
+def _logits(ranker: Ranker, batch: Batch) -> Tensor:
+    with mixed_precision(batch.rows.device):
+        return ranker(batch.scaled, batch.has_history)[:, 0]
 
 
 class _Batches:
     def __init__(self, examples: Examples, ranker: Ranker) -> None:
         self.examples, self.device = examples, ranker.mean.device
-        self.pairs = Ragged.from_lengths(examples.labels, examples.sizes)
+        self.chances = Ragged.from_lengths(np.ones(len(examples.labels), "f"), examples.sizes)
         columns = [[*examples.names, name].index(name) for name in ranker.shape.features]
         self.scaled = torch.empty(
             len(examples.labels), len(columns), dtype=torch.bfloat16, device=self.device
@@ -144,19 +155,36 @@ class _Batches:
             target.copy_(ranker.scaled(padded[:, columns].to(self.device).float()))
         self.dtype = torch.bfloat16 if has_bf16(self.device) else torch.float32
 
-    def __getitem__(self, requests: Array) -> Batch:
+    def drawn(self, requests: Array, start: float) -> Batch:
+        """A candidate that is drawn stands for those like it, so each request's sums stay.
 
-        at, examples = self.pairs[requests].indices(), self.examples
-
-        rows = np.arange(len(requests)).repeat(examples.sizes[requests])
-
+        Draws lie at even steps from `start` along the chances, which is less noisy than one each.
+        """
+        examples, (rows, chances) = self.examples, self.chances[requests].pairs()
+        passed = np.floor(start + chances.cumsum(dtype=float))
+        kept = np.flatnonzero((chances == 1) | (np.diff(passed, prepend=0) > 0))
+        at, rows = self.chances[requests].indices()[kept], rows[kept]
         hits, has_history = examples.labels[at].nonzero()[0], examples.has_history[requests][rows]
-
-        arrays = at, has_history, rows, hits, examples.labels[at[hits]], examples.gains[requests]
-
+        of_pairs = at, has_history, rows, 1 / chances[kept]
+        arrays = *of_pairs, hits, examples.labels[at[hits]], examples.gains[requests]
         places, *rest = (upload(torch.from_numpy(array), self.device) for array in arrays)
-
         return Batch(self.scaled.index_select(0, places).to(self.dtype), *rest)
+
+    def in_order(self) -> Iterator[Batch]:
+        """Always with the same draws, so that two losses can be compared."""
+        checks = batches(np.arange(len(self.examples)), REQUESTS_PER_CHECK)
+        return (self.drawn(requests, 0.5) for requests in checks)
+
+    def draw_by(self, pilot: Ranker) -> None:
+        """Until then, every candidate is drawn."""
+        log_shares = [
+            row_log_softmax(_logits(pilot, batch), batch.rows, len(batch.gains))
+            for batch in self.in_order()
+        ]
+        shares, sizes = torch.cat(log_shares).exp().cpu().numpy(), self.examples.sizes.astype("f")
+        sizes = sizes.repeat(self.examples.sizes)
+        chances = (DRAWN * ((1 - EVENLY) * shares + EVENLY / sizes)).clip(max=1)
+        self.chances.values[:] = np.where((self.examples.labels > 0) | (sizes <= DRAWN), 1, chances)
 
 
 def to_go_on_from(earlier: Ranker) -> Ranker:
