@@ -5,8 +5,8 @@ from torch import Tensor
 
 
 def squared_distances(points: Tensor, codewords: Tensor) -> Tensor:
-    products = points @ codewords.T
-    return (points.square().sum(1, keepdim=True) - 2 * products + codewords.square().sum(1)).relu()
+    squares = torch.addmm(codewords.square().sum(1), points, codewords.T, alpha=-2)
+    return squares.add_(points.square().sum(1, keepdim=True)).relu_()
 
 
 def quantize(latents: Tensor, codebooks: Tensor) -> tuple[Tensor, Tensor]:

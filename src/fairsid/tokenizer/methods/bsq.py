@@ -4,12 +4,13 @@ import os
 
 import torch
 from torch import Tensor
-from torch.nn.functional import kl_div
+from torch.nn.functional import cross_entropy
 
 from fairsid.tokenizer.residual import squared_distances
 
 # Both are relative to the mean squared distance from a residual to its nearest codeword.
 PLAN_ENTROPY, TEMPERATURE = 0.05, 0.05
+MAX_EXPONENT = 40  # So that the kernel and its scales fit single precision.
 
 
 def transport_plan(costs: Tensor) -> Tensor:
@@ -19,22 +20,20 @@ def transport_plan(costs: Tensor) -> Tensor:
         os.environ.setdefault(f"POT_BACKEND_DISABLE_{library}", "1")
     import ot
 
-    costs = costs.detach().double()
     # Shifting a row or a column changes no plan, and keeps a 1 in each of the kernel's.
-    costs = costs - costs.amin(1, keepdim=True)
-    costs = (costs - costs.amin(0)).clamp(max=100 * PLAN_ENTROPY)
+    costs = costs.detach() - costs.detach().amin(1, keepdim=True)
+    costs = costs.sub_(costs.amin(0)).clamp_(max=MAX_EXPONENT * PLAN_ENTROPY)
     samples, codewords = (costs.new_full((size,), 1 / size) for size in costs.shape)
     plan = ot.sinkhorn(
         samples, codewords, costs, PLAN_ENTROPY, numItermax=50, stopThr=1e-4, warn=False
     )
-    return (plan / plan.sum(1, keepdim=True)).float()
+    return plan.div_(plan.sum(1, keepdim=True))
 
 
 def transport_loss(costs: Tensor) -> Tensor:
-    """KL(plan || softmax(-costs / temperature)), the plan held constant."""
+    """KL(plan || softmax(-costs / temperature)), the plan held constant and less its entropy."""
     costs = _relative(costs)
-    assignment = (-costs / TEMPERATURE).log_softmax(1)
-    return kl_div(assignment, transport_plan(costs), reduction="batchmean")
+    return cross_entropy(costs * (-1 / TEMPERATURE), transport_plan(costs))
 
 
 @torch.no_grad()
