@@ -40,17 +40,18 @@ def audit(
     cold = everyone[everyone.histories.lengths == 0]
     scored = Replay(scorer, dataset, trace, K)
     fallback, window = replay(scorer, dataset, cold, K), HeldOut(dataset, trace)
-    plain = scored.lists(K, scorer.policy.at(0))
+    lists, plain = scored.lists(K).items, scored.lists(K, scorer.policy.at(0))
+    calibrator = recommender.bundle.calibrator
     age = (dataset.events.time.max() - dataset.facts.newest_time_before_test) / DAY
     return Audit(
-        **dict(audit_lists(scored.lists(K).items, {}, scorer, window, data)),
+        **dict(audit_lists(lists, {}, scorer, window, data)),
         requests_without_history=len(cold),
         fallback_recall=_mean(metrics.recall(fallback.items, cold.targets)),
         training_age_days=age if data.reading.has_times else None,
         undebiased=window.quality(plain.items),
-        calibration=check_probabilities(scorer, recommender.bundle.calibrator, dataset, evidence),
+        calibration=check_probabilities(scorer, calibrator, dataset, evidence, scored),
         position_overlap=None if dataset.impressions is None else position_overlap(dataset),
-        by_age=by_age(scorer, dataset),
+        by_age=by_age(scorer, dataset, trace, lists),
         rows=audit_rows(recommender, dataset),
     )
 

@@ -20,6 +20,7 @@ from fairsid.calibration.examples import Evidence, Examples, held_out_logits
 from fairsid.data.dataset import Dataset
 from fairsid.data.events import Part
 from fairsid.ragged import Array
+from fairsid.ranking.replay import Replay
 from fairsid.ranking.scorer import Scorer
 
 MIN_CONTEXT_ROWS = 200  # A smaller context's calibration error is mostly noise.
@@ -28,11 +29,18 @@ NAMED_VALUES = 10  # Of an embedded feature.
 
 
 def check_probabilities(
-    scorer: Scorer, calibrator: Calibrator, dataset: Dataset, evidence: Evidence
+    scorer: Scorer,
+    calibrator: Calibrator,
+    dataset: Dataset,
+    evidence: Evidence,
+    answered: Replay | None = None,
 ) -> list[CalibrationQuality]:
+    """answered: the test requests that have a history, if they are scored already."""
     fit_logits, fit_labels = evidence.logits.numpy(), evidence.labels.numpy()
     contexts = calibrator.contexts
-    test, logits = held_out_logits(scorer, dataset, Part.TEST, metrics.K, contexts.item_columns)
+    test, logits = held_out_logits(
+        scorer, dataset, Part.TEST, metrics.K, contexts.item_columns, answered
+    )
     predicted, groups = calibrator.probabilities(logits, test.contexts), _groups(calibrator, test)
     results = []
     for index, outcome in enumerate(calibrator.outcomes):

@@ -59,15 +59,21 @@ class Evidence(TensorRecord):
 
 
 def held_out_logits(
-    scorer: Scorer, dataset: Dataset, part: Part, k: int, item_columns: Sequence[str] = ()
+    scorer: Scorer,
+    dataset: Dataset,
+    part: Part,
+    k: int,
+    item_columns: Sequence[str] = (),
+    answered: Replay | None = None,
 ) -> tuple[Examples, Array]:
     """This part's impressions if there are any, else its lists, or in validation its shortlists.
 
     Returns them and their logits [rows, outcomes]. FIT stands for all validation impressions.
     item_columns: those of the catalogue that are contexts too.
+    answered: the part's requests that have a history, if they are scored already.
     """
     if (table := dataset.impressions) is None:
-        pieces = list(_listed(scorer, dataset, part, k))
+        pieces = list(_listed(scorer, dataset, part, k, answered))
         columns = {name: np.concatenate([its[name] for its in pieces]) for name in pieces[0]}
         user, time, item, hits, logits = (
             columns.pop(name) for name in ("user", "time", "item", "hits", "logits")
@@ -132,7 +138,9 @@ def _moments(user: Array, time: Array) -> tuple[Array, Array]:
     return np.stack([keys // max(1, len(times)), times[keys % max(1, len(times))]]), moment
 
 
-def _listed(scorer: Scorer, dataset: Dataset, part: Part, k: int) -> Iterator[dict[str, Array]]:
+def _listed(
+    scorer: Scorer, dataset: Dataset, part: Part, k: int, answered: Replay | None
+) -> Iterator[dict[str, Array]]:
     everyone, testing = dataset.all_requests(part), part == Part.TEST
 
     def traced(requests: Requests, limit: int) -> Trace:
@@ -145,15 +153,16 @@ def _listed(scorer: Scorer, dataset: Dataset, part: Part, k: int) -> Iterator[di
     cold = traced(everyone[everyone.histories.lengths == 0], MAX_REQUESTS // 4)
     # Where no newcomer is held out, users stripped of their history stand in for them.
     for trace in (warm, cold if len(cold) else warm.sample(MAX_REQUESTS // 4).without_history()):
-        scored = Replay(scorer, dataset, trace, k, 0 if testing else SHORTLIST)
+        known = answered if trace is warm else None
+        scored = known or Replay(scorer, dataset, trace, k, 0 if testing else SHORTLIST)
         lists = scored.lists(k if testing else SHORTLIST + BANDS * SHORTLIST // 2)
-        hits = trace.requests.targets.holds(lists.items)
+        hits = scored.requests.targets.holds(lists.items)
         for period, then, _ in scored.periods:
             rows, places = np.nonzero(lists.items[period] >= 0)
             rows, items = period[rows], lists.items[period[rows], places]
             yield own_contexts(lists.visits[rows], items, then.state.activity) | {
-                "user": trace.requests.user[rows],
-                "time": trace.requests.time[rows],
+                "user": scored.requests.user[rows],
+                "time": scored.requests.time[rows],
                 "item": items,
                 "hits": hits[rows, places],
                 "logits": lists.logits[rows, places],

@@ -45,11 +45,11 @@ class Trace:
         dataset: Dataset,
         requests: Requests,
         limit: int | None = None,
-        to_the_end: bool = False,
+        overdue: bool = False,
     ) -> Self:
         """From snapshots all through the requests' window. Each answers one visit of each user.
 
-        Each serves for half the window, so that all ages are as common, or else `to_the_end`.
+        Each serves for half the window, so that all ages are as common. overdue: for the rest.
         With no limit it is an audit's, which takes every request where there is no window.
         """
         if not (dataset.facts.window_starts and len(requests)):
@@ -60,11 +60,11 @@ class Trace:
         times = np.sort(events.time[held_out])
         count = int(np.clip(MAX_COUNTED // len(events), 2, SNAPSHOTS)) // 2 * 2
         moments = times[np.arange(count) * len(times) // count]
-        ends = np.full(count, NEVER) if to_the_end else np.append(moments[count // 2 :], NEVER)
+        ends = np.append(moments[count // 2 :], NEVER)
         random, rows = np.random.default_rng(0), []
         for start, end in dict(zip(moments, ends, strict=False)).items():
-            span = np.flatnonzero((start <= requests.time) & (requests.time < max(end, start + 1)))
-            span = random.permutation(span)
+            late = requests.time >= max(end, start + 1)
+            span = random.permutation(np.flatnonzero((start <= requests.time) & (late == overdue)))
             span = span[np.unique(requests.user[span], return_index=True)[1]]
             rows.append((span, np.full(len(span), start)))
         chosen, snapshots = map(np.concatenate, zip(*rows, strict=True))
