@@ -35,16 +35,20 @@ def run(workspace: Workspace, output: Path) -> None:
     vectors, walk = ItemVectors.load(workspace.vectors), walk_on(later, workspace)
     weights = bundle.weights_for(item_ids, vectors)
     model, outcomes, by_time = weights.model, weights.calibrator.outcomes, later.facts.window_starts
+
+    def stored(path: Path) -> GenerativeModel:
+        its = replace(bundle.weights, model=GenerativeModel.load(path, workspace.device))
+        return replace(bundle, weights=its).weights_for(item_ids, vectors).model
+
     if not by_time:
         model = walk_on(workspace.dataset, workspace).through_validation(model)
     # A test window with too few clicks leaves the ranker and its probabilities as audited.
     if can_calibrate(later, outcomes):
-        if by_time and not workspace.is_warm:
+        if by_time and not workspace.is_warm and not policy.by_id:
             # Over every window again, since a ranker that only goes on forgets the earlier ones.
-            path = workspace.output("finetune") / "model.safetensors"
-            first = replace(bundle.weights, model=GenerativeModel.load(path, workspace.device))
-            first = replace(bundle, weights=first).weights_for(item_ids, vectors)
-            model, ranker = walk.from_the_start(first.model, policy)
+            first = stored(workspace.output("finetune") / "model.safetensors")
+            last = stored(workspace.output("rank") / BEFORE_VALIDATION), model
+            model, ranker = walk.from_the_start(first, policy, last)
         else:
             ranker = walk.go_on(model, policy, weights.ranker, ALWAYS)
         appeal = None

@@ -3,6 +3,7 @@
 The audit scores the test window like every other, and one more step gives the served model.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -77,18 +78,22 @@ class Walk:
     tree_weight: float = 0
 
     def from_the_start(
-        self, model: GenerativeModel, policy: Policy
+        self, model: GenerativeModel, policy: Policy, last: Sequence[GenerativeModel] = ()
     ) -> tuple[GenerativeModel, Ranker]:
-        """The generator as of validation's start, and the ranker. model: of the first events."""
+        """The generator as of validation's start, and the ranker. model: of the first events.
+
+        last: the generator after each of the last windows, where an earlier walk has left it.
+        """
         starts, events, parts = self.dataset.facts.window_starts[:-1], self.dataset.events, []
         # Validation is twice as long as the others, but half of its users are held out.
         limit = self.settings.requests // max(1, len(starts) - 1)
+        after = dict(zip(reversed(starts), reversed(last), strict=False))
         for start, end in pairwise(starts):
             # The first window has said when training stops.
             if start != starts[0] and not policy.by_id:
                 requests = events.requests(Part.TRAIN, start).within(start, end)
                 parts += self._examples(model, policy, requests, limit, end)
-            model = self.through(model, events.time < end, events.time >= start)
+            model = after.get(end) or self.through(model, events.time < end, events.time >= start)
         return model, self._fit(model, policy, parts, limit, None, ALWAYS)
 
     def go_on(self, model: GenerativeModel, policy: Policy, earlier: Ranker, since: int) -> Ranker:
