@@ -170,8 +170,8 @@ model:
 train:
   # Stage one stops here at the latest. auto: 40, or the recipe's.
   max_epochs: auto
-  # Stage one stops after this many epochs with no better NDCG.
-  patience: 5
+  # Stage one stops after this many epochs with no better NDCG. auto: 3, or the recipe's.
+  patience: auto
   # AdamW's learning rate in stage one.
   learning_rate: 0.003
   # AdamW's weight decay in stage one.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Literal, get_args
@@ -10,7 +10,6 @@ from zlib import crc32
 
 import torch
 import torch.utils.deterministic
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairsid.errors import InputError
 
@@ -62,11 +61,6 @@ def reseed(device: torch.device, *numbers: int) -> None:
 def mixed_precision(device: torch.device) -> torch.autocast:
     native = has_bf16(device)
     return torch.autocast(device.type, torch.bfloat16 if native else None, enabled=native)
-
-
-def repeatable_attention(device: torch.device) -> AbstractContextManager[object]:
-    """A GPU's fused attention sums its gradients in no fixed order. Our sequences are short."""
-    return sdpa_kernel(SDPBackend.MATH) if device.type == "cuda" else nullcontext()
 
 
 @contextmanager

@@ -23,6 +23,13 @@ class ByteDropout(nn.Dropout):
         return values * kept.to(values.dtype).mul_(256 / (256 - self.threshold))
 
 
+def _plain_attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+    """The fused kernels' gradients are three times as slow on a CPU, and unrepeatable on a GPU."""
+    queries, keys, values, biases = (part.flatten(0, 1) for part in (query, key, value, bias))
+    logits = torch.baddbmm(biases, queries, keys.mT, alpha=query.shape[-1] ** -0.5)
+    return (logits.softmax(-1) @ values).view(query.shape)
+
+
 class Block(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
@@ -40,8 +47,8 @@ class Block(nn.Module):
         )
         if len(hidden) > 1:
             key, value = (torch.cat([part.roll(1, 0), part], 2) for part in (key, value))
-        attended = scaled_dot_product_attention(query, key, value, bias.to(query.dtype))
-        attended = attended.transpose(1, 2).flatten(2)
+        attend = _plain_attention if self.training else scaled_dot_product_attention
+        attended = attend(query, key, value, bias.to(query.dtype)).transpose(1, 2).flatten(2)
         if wanted is not None:
             hidden, attended = (x.flatten(0, 1).index_select(0, wanted) for x in (hidden, attended))
         hidden = hidden + self.dropout(self.attention_out(attended))

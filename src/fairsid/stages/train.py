@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from fairsid.model.item_model import ItemModel
-from fairsid.model.token_model import TokenModel
 from fairsid.stages.checkpoints import checkpoint
 from fairsid.tokenizer.tokenizer import CodedItems
 from fairsid.training.debias import DebiasSettings
+from fairsid.training.generator.kinds import kind_for
 from fairsid.training.generator.stopping import Stopping
 from fairsid.training.generator.two_stages import FinetuneSettings, TrainedPart, train
 from fairsid.training.generator.workers import is_local_leader
@@ -33,8 +32,7 @@ def run(workspace: Workspace, output: Path) -> None:
         tree_weight = FinetuneSettings(**parent.facts.settings["finetune"]).applied_tree_weight
         events = new_and_some_old(parent, dataset)
     else:
-        kind = ItemModel if settings.recipe == "default" else TokenModel
-        model = kind(part.items, settings.model)
+        model = kind_for(settings.recipe).model(part.items, settings.model)
         stopping = Stopping(dataset, settings.recommend)
     with checkpoint(workspace, "train") as path:
         model = train(model, part, events, stopping, how, learnt, path, tree_weight)

@@ -12,6 +12,7 @@ _PAPERS = {
     "model.history": 20,
     "model.dropout": 0.3,
     "train.max_epochs": 24,
+    "train.patience": 5,
     "finetune.learning_rate": 0.002,
     "recommend.beam_width": 50,
 }

@@ -16,6 +16,7 @@ from fairsid.hardware import pick_device
 from fairsid.model.network import ModelSettings
 from fairsid.pretrained import loading
 from fairsid.tokenizer.fitting import FINE, codebook_size
+from fairsid.training.generator.kinds import kind_for
 from fairsid.training.generator.loop import batch_size_for
 from fairsid.workspace.settings import PipelineSettings
 
@@ -50,7 +51,8 @@ def check_memory(dataset: Dataset, settings: PipelineSettings) -> None:
 def _needs(dataset: Dataset, settings: PipelineSettings) -> list[Need]:
     model, train, items = settings.model, settings.train, len(dataset.items)
     layers, width = _backbone_shape(model)
-    targets = train.batch_size or batch_size_for(len(dataset.events.training))
+    kind = kind_for(settings.recipe)
+    targets = train.batch_size or batch_size_for(len(dataset.events.training), kind)
     piece = min(targets, len(dataset.events)) / train.accumulation
     piece /= settings.launch.processes * settings.launch.machines
     kept = 1 if train.gradient_checkpointing else layers
@@ -66,14 +68,14 @@ def _needs(dataset: Dataset, settings: PipelineSettings) -> list[Need]:
             items * model.width * FLOAT * COPIES_IN_TRAINING, "item embeddings", "Lower model.width"
         ),
     ]
-    if settings.recipe != "default":
+    if kind.stands_alone:
         trained, levels = dataset.facts.trained_items, settings.tokenize.levels
         tokens = settings.tokenize.codewords or codebook_size(trained, *FINE)
         # About half of the items have a prefix to themselves once there are enough to go round.
         prefixes = sum(min(tokens**depth, trained / 2) for depth in range(levels))
         remedy = "Lower tokenize.codewords, or use recipe=default"
         own = [Need(prefixes * tokens * BYTES_PER_BRANCH, "the trie of whole IDs", remedy)]
-        piece, negatives = piece * levels / 2, tokens
+        piece, negatives = piece * levels, tokens
     return [
         *own,
         Need(

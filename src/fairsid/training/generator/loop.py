@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from pydantic import Field
@@ -13,17 +12,14 @@ from torch import Tensor
 
 from fairsid.data.events import Events
 from fairsid.errors import FairsidError
-from fairsid.hardware import mixed_precision, repeatable_attention, reseed
+from fairsid.hardware import mixed_precision, reseed
 from fairsid.model.frequency import Correction
-from fairsid.model.item_model import ItemModel
 from fairsid.model.network import GenerativeModel
-from fairsid.model.token_model import TokenModel
 from fairsid.progress import track
 from fairsid.settings import Settings
 from fairsid.training.generator.batches import Batch, PackedSequences
+from fairsid.training.generator.kinds import Kind, kind_of
 from fairsid.training.generator.learner import Learner, read_checkpoint
-from fairsid.training.generator.objective import Objective
-from fairsid.training.generator.token_objective import TokenObjective
 from fairsid.training.generator.workers import Workers, is_local_leader
 
 STEPS_PER_EPOCH = 64
@@ -39,7 +35,7 @@ logger = logging.getLogger(__name__)
 class TrainSettings(Settings):
     max_epochs: int = Field(40, ge=1, description="Stage one stops here at the latest.")
     patience: int = Field(
-        5,
+        3,
         ge=1,
         description="Stage one stops after this many epochs with no better NDCG.",
     )
@@ -78,9 +74,7 @@ def fit(
     had not been.
     """
     sequences = PackedSequences(events, model.settings.history)
-    size = settings.batch_size or batch_size_for(sequences.targets)
-    if not settings.batch_size and isinstance(model, TokenModel):
-        size = max(MIN_BATCH, size // 2)  # It has several positions for each target.
+    size = settings.batch_size or batch_size_for(sequences.targets, kind_of(model))
     steps = math.ceil(sequences.targets / size)
     reach = steps * min(AVERAGED_EPOCHS, AVERAGED_SHARE * settings.max_epochs)
     horizon = math.ceil(min(max(1, reach), MAX_AVERAGED_STEPS))
@@ -138,12 +132,7 @@ class Step:
         penalty: Callable[[list[Tensor]], Tensor] | None = None,
     ) -> None:
         self.workers, self.pieces = Workers(model.device), settings.accumulation
-        self.objective: Any
-        if isinstance(model, TokenModel):
-            self.objective = TokenObjective(model, correction)
-        else:
-            assert isinstance(model, ItemModel)
-            self.objective = Objective(model, settings.negatives, settings.item_dropout, correction)
+        self.objective = kind_of(model).objective(model, correction, settings)
         self.device, self.penalty = model.device, penalty
         self.seed = int(torch.randint(2**31, ()))
         if settings.gradient_checkpointing:
@@ -151,10 +140,6 @@ class Step:
 
     def backward(self, batch: Batch, number: int) -> Tensor:
         """Returns this worker's part of the loss."""
-        with repeatable_attention(self.device):
-            return self._backward(batch, number)
-
-    def _backward(self, batch: Batch, number: int) -> Tensor:
         workers, losses = self.workers, []
         reseed(self.device, self.seed, number)
         plan, shards = self.objective.plan(batch), batch.shards(workers.count * self.pieces)
@@ -164,13 +149,15 @@ class Step:
             with mixed_precision(self.device):
                 # An idle worker still needs gradients, all zero, to add to the others'.
                 loss, queries = self.objective(plan, slice(1) if idle else shard)
-            losses.append(loss.detach() * (not idle))
-            if self.penalty:
+            if idle:
+                loss = 0 * loss
+            losses.append(loss.detach())
+            if self.penalty and not idle:
                 loss = loss + self.penalty(queries) * (shard.stop - shard.start) / len(batch)
-            loss = loss * (not idle)
             loss.backward()
         return torch.stack(losses).sum()
 
 
-def batch_size_for(targets: int) -> int:
-    return min(MAX_BATCH, max(MIN_BATCH, 2 ** round(math.log2(targets / STEPS_PER_EPOCH))))
+def batch_size_for(targets: int, kind: Kind) -> int:
+    usual = min(MAX_BATCH, 2 ** round(math.log2(targets / STEPS_PER_EPOCH)))
+    return max(MIN_BATCH, int(usual * kind.batch_share))

@@ -37,8 +37,8 @@ class _NegativesLogSumExp(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, queries: Tensor, negatives: Tensor, own: Tensor) -> Tensor:
-        odds, columns = (queries @ negatives.T).exp_(), own.clamp(min=0)[:, None]
-        odds.scatter_(1, columns, odds.gather(1, columns) * (own < 0)[:, None])
+        odds, rows = (queries @ negatives.T).exp_(), torch.arange(len(own), device=own.device)
+        odds[rows, own] *= own < 0
         totals = odds.sum(1).float() + 1e-20
         context.save_for_backward(queries, negatives, odds, totals)
         return totals.log()

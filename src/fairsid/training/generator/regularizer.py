@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 
 from fairsid.model.head import TEMPERATURE
 from fairsid.model.network import GenerativeModel
-from fairsid.model.token_model import TokenModel
+from fairsid.training.generator.kinds import kind_of
 
 OUTPUTS = 5  # What the outputs' term weighs beside the embeddings'.
 
@@ -65,4 +65,4 @@ class TreeRegularizer:
 
 def carried_on(model: GenerativeModel, weight: float) -> TreeRegularizer | None:
     """For training after stage two, which would otherwise undo it. Under a ranker it can lapse."""
-    return TreeRegularizer(model, weight) if weight and isinstance(model, TokenModel) else None
+    return TreeRegularizer(model, weight) if weight and kind_of(model).stands_alone else None

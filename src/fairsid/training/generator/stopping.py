@@ -12,7 +12,6 @@ from fairsid.data.events import Part, Requests
 from fairsid.model.frequency import Correction
 from fairsid.model.generator import Generator
 from fairsid.model.network import GenerativeModel
-from fairsid.model.token_model import TokenModel
 from fairsid.ragged import Array
 from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import best_of_each_row, find, pairs_of
@@ -22,6 +21,7 @@ from fairsid.ranking.settings import RecommendSettings
 from fairsid.ranking.sources.learnt import beam, generated
 from fairsid.ranking.sources.search import Search
 from fairsid.ranking.state import State, Vocabulary
+from fairsid.training.generator.kinds import kind_of
 
 MAX_REQUESTS = 8000
 DEPTH = 30  # The choice of epoch rests on more hits with a longer list.
@@ -50,9 +50,7 @@ class Stopping:
             profiles = Profiles(state, queries[rows])
             search = Search(profiles, queries.histories[rows].last(0), None, self.policy)
             keys, scores = (
-                _by_id(search, width)
-                if isinstance(model, TokenModel)
-                else _by_cosine(search, learnt)
+                _by_id(search, width) if kind_of(model).stands_alone else _by_cosine(search, learnt)
             )
             places, items = pairs_of(keys)
             best, ranks = best_of_each_row(places, scores, DEPTH)
