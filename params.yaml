@@ -262,6 +262,9 @@ launch:
   machines: 1
   # With several machines: HOST:PORT on one of them, where they meet.
   rendezvous: null
+  # A Dask scheduler, as tcp://HOST:8786. Its workers encode the items' text, and make the scoring
+  # flow's lists.
+  cluster: null
 
 intake:
   # Share of its rows that an input may lose between two runs.

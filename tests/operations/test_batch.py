@@ -4,6 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from fairsid.errors import InputError
 from fairsid.operations import batch
 from fairsid.operations.output_files import write_tables
 from fairsid.recommend.messages import Request
@@ -32,6 +33,16 @@ def test_every_user_s_list_obeys_the_filters_as_a_lone_request_does(recommender)
     assert lists.title.str.startswith("Eskel").all()
     alone = recommender.recommend("U0007", **filters).items
     assert lists[lists.user_id == "U0007"].item_id.tolist() == [item.item_id for item in alone]
+
+
+def test_a_cluster_is_not_needed_for_one_shard_and_its_mistakes_are_named(recommender):
+    request, cluster = Request(k=3, now=1.9e9), "tcp://127.0.0.1:0"
+    here, there = (batch.lists_for(recommender, None, request, its) for its in (None, cluster))
+    assert pa.concat_tables(here) == pa.concat_tables(there)
+    with pytest.raises(InputError, match="colour"):
+        batch.lists_for(recommender, None, Request(where={"colour": "red"}), cluster)
+    with pytest.raises(InputError, match="tcp://HOST"):
+        batch.lists_for(recommender, None, request, "scheduler")
 
 
 def test_a_csv_keeps_ids_exact_unless_a_spreadsheet_would_run_them(tmp_path):

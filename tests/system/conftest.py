@@ -11,6 +11,7 @@ from itertools import count
 
 import httpx
 import pytest
+import torch
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +49,15 @@ def second_night(tmp_path_factory, first_night, command):
 @pytest.fixture
 def folder(second_night, tmp_path):
     return shutil.copytree(second_night, tmp_path / "moved shop", symlinks=True)
+
+
+@pytest.fixture
+def one_thread():
+    """As the processes have that this one is compared with."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="session")

@@ -52,6 +52,9 @@ def recommend(
     ] = None,
     events: Annotated[Path | None, Option(help="A list for every user of this event log.")] = None,
     all_users: Annotated[bool, Option("--all-users", help="A list for every stored user.")] = False,
+    cluster: Annotated[
+        str | None, Option(metavar="tcp://HOST:PORT", help="Make many users' lists on Dask.")
+    ] = None,
     row: Annotated[str | None, Option(metavar="NAME", help="A named row of params.yaml.")] = None,
     k: Length = None,
     offset: Annotated[int | None, Option(help="Skip so many, for the next page.")] = None,
@@ -100,6 +103,8 @@ def recommend(
             "Give one of --user, --history, --attribute, --events and --all-users. With no user, "
             "give --basket, --row or --rerank."
         )
+    if one and cluster is not None:
+        raise InputError("--cluster is for --all-users and --events.")
 
     from fairsid.operations import batch
     from fairsid.operations.output_files import write_tables
@@ -136,7 +141,7 @@ def recommend(
     recommender = Recommender.load(folder, model, "cpu" if one else "auto")
     request = recommender.rows.apply(request)
     if not one:
-        write_tables(batch.lists_for(recommender, events, request), out, as_json)
+        write_tables(batch.lists_for(recommender, events, request, cluster), out, as_json)
         return
     answer: UserList[Any]
     if isinstance(request, RerankRequest):

@@ -14,6 +14,8 @@ PLUMBING = (
     "errors.py",
     "files.py",
     "progress.py",
+    "shards/cluster.py",
+    "stages/agreement.py",
     "stages/checkpoints.py",
     "store/store.py",
     "workspace/amending.py",

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fairsid.model.network import GenerativeModel
+from fairsid.stages.agreement import require_agreement
 from fairsid.stages.checkpoints import checkpoint
 from fairsid.tokenizer.tokenizer import CodedItems
 from fairsid.training.generator.stopping import Stopping
@@ -12,6 +13,7 @@ from fairsid.workspace.workspace import Workspace
 
 
 def run(workspace: Workspace, output: Path) -> None:
+    require_agreement(workspace, "finetune")
     settings, device = workspace.settings, workspace.device
     model = GenerativeModel.load(workspace.output("train") / "model.safetensors", device)
     items = CodedItems.load(workspace.output("rebalance") / "items.safetensors").to(device)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fairsid.stages.agreement import require_agreement
 from fairsid.stages.checkpoints import checkpoint
 from fairsid.tokenizer.tokenizer import CodedItems
 from fairsid.training.debias import DebiasSettings
@@ -15,6 +16,7 @@ from fairsid.workspace.workspace import Workspace
 
 
 def run(workspace: Workspace, output: Path) -> None:
+    require_agreement(workspace, "train")
     settings, dataset, device = workspace.settings, workspace.before_test, workspace.device
     part = TrainedPart(
         CodedItems.load(workspace.output("tokenize") / "items.safetensors").to(device)

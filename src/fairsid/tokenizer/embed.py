@@ -14,6 +14,7 @@ from fairsid.data.counts.cooccurrence import chosen_near
 from fairsid.data.dataset import Dataset, content_hash
 from fairsid.errors import InputError
 from fairsid.hardware import reproducible
+from fairsid.shards.work import Spread
 from fairsid.tokenizer.text import DEFAULTS, EmbedSettings, text_vectors
 from fairsid.tokenizer.vectors import FROM_LOG, FROM_TEXT, ItemVectors
 
@@ -31,6 +32,7 @@ def embed_items(
     cache: Path,
     device: torch.device,
     inherited: ItemVectors | None = None,
+    spread: Spread = map,
 ) -> ItemVectors:
     """inherited: an earlier model's co-occurrence vectors for these items, 0 where it has none."""
     items, trained = dataset.items, dataset.facts.trained_items
@@ -41,7 +43,7 @@ def embed_items(
     if "vector" in items.column_names:
         vectors = ItemVectors.given(items["vector"])
     elif len(pc.unique(items["text"][:trained])) > max(1, MIN_DISTINCT_SHARE * trained):
-        vectors = text_vectors(items["text"], settings, cache, device)
+        vectors = text_vectors(items["text"], settings, cache, device, spread)
     elif inherited:  # Factorizing again would give another space.
         vectors = ItemVectors(inherited.values.clone(), inherited.space)
     else:

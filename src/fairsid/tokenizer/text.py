@@ -15,14 +15,16 @@ from torch.nn.functional import normalize
 
 from fairsid.errors import InputError
 from fairsid.files import replacing
-from fairsid.hardware import mixed_precision
+from fairsid.hardware import DeviceName, mixed_precision, pick_device
 from fairsid.pretrained import loading
 from fairsid.progress import track
+from fairsid.ragged import Array, Ragged
 from fairsid.settings import Settings
+from fairsid.shards.work import Spread
 from fairsid.tensor_files import load_tensors, save_tensors
 from fairsid.tokenizer.vectors import FROM_TEXT, REVISION, ItemVectors
 
-BATCH, SAMPLED_TEXTS = 64, 5000
+BATCH, BATCHES_PER_SHARD, SAMPLED_TEXTS = 64, 8, 5000
 LATIN = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # The larger one is taken if, in this share of the texts, that share of the letters is not Latin.
@@ -69,22 +71,30 @@ DEFAULTS = EmbedSettings(), EmbedSettings(model=LATIN)
 
 
 def text_vectors(
-    texts: pa.ChunkedArray, settings: EmbedSettings, cache: Path | None, device: torch.device
+    texts: pa.ChunkedArray,
+    settings: EmbedSettings,
+    cache: Path | None,
+    device: torch.device,
+    spread: Spread = map,
 ) -> ItemVectors:
     """texts: of which at least one is not empty. With a cache, they are a whole catalogue's."""
     described = pc.not_equal(texts, "").to_numpy()
     settings = settings.for_texts(texts := texts.filter(described))
-    known = embed_texts(texts.to_pylist(), settings, cache, device)
+    known = embed_texts(texts.to_pylist(), settings, cache, device, spread)
     return ItemVectors.of_some(described, known.values, known.space)
 
 
 def embed_texts(
-    texts: list[str], settings: EmbedSettings, cache: Path | None, device: torch.device
+    texts: list[str],
+    settings: EmbedSettings,
+    cache: Path | None,
+    device: torch.device,
+    spread: Spread = map,
 ) -> ItemVectors:
     """Unit vectors. Cached ones are used, unless they are of other weights than new ones."""
     if cache is None:
         encoder = _Encoder(settings, device)
-        return ItemVectors(encoder.encode(texts), encoder.space)
+        return ItemVectors(encoder.encode(texts, spread), encoder.space)
     path = cache / f"{sha256(settings.space.encode()).hexdigest()[:16]}.safetensors"
     stored, facts = load_tensors(path) if path.exists() else ({}, {})
     known: dict[bytes, Tensor] = {}
@@ -98,7 +108,8 @@ def embed_texts(
         known, space = known if space == encoder.space else {}, encoder.space
         missing = sorted(text for text, key in keys.items() if key not in known)
         logger.info("Encoding %d texts; %d are cached.", len(missing), len(keys) - len(missing))
-        known.update(zip([keys[text] for text in missing], encoder.encode(missing), strict=True))
+        encoded = encoder.encode(missing, spread)
+        known.update(zip([keys[text] for text in missing], encoded, strict=True))
         # Only this catalogue's texts are kept, so the cache does not outgrow it.
         digests = np.frombuffer(b"".join(keys.values()), np.uint8).reshape(len(keys), -1)
         vectors = torch.stack([known[key] for key in keys.values()])
@@ -124,6 +135,14 @@ class _Encoder:
         )
         self.space = f"{settings.space}{REVISION}{sha256(b''.join(digests)).hexdigest()[:12]}"
 
+    def save(self, folder: Path) -> None:
+        self.tokenizer.save_pretrained(folder)
+        self.network.save_pretrained(folder)
+
+    @classmethod
+    def load(cls, folder: Path, device: DeviceName) -> Self:
+        return cls(EmbedSettings(model=str(folder)), pick_device(device))
+
     def require_legible(self, texts: list[str]) -> None:
         unknown, rows = self.tokenizer.unk_token_id, self._tokens(texts, add_special_tokens=False)
         share = np.mean([row.count(unknown) > MAX_UNKNOWN_TOKENS * len(row) for row in rows])
@@ -133,21 +152,30 @@ class _Encoder:
                 "Set embed.model to auto, or to an encoder for their language."
             )
 
-    @torch.no_grad()
-    def encode(self, texts: list[str]) -> Tensor:
-        network, tokens = self.network.to(self.device).eval(), self._tokens(texts)
+    def encode(self, texts: list[str], spread: Spread) -> Tensor:
+        """A shard is whole batches, so a text is padded alike wherever it is encoded."""
+        tokens, size = self._tokens(texts), BATCH * BATCHES_PER_SHARD
         order = np.argsort([len(row) for row in tokens], kind="stable")  # Little padding.
-        vectors = torch.empty(len(texts), network.config.hidden_size)
-        for start in track(range(0, len(texts), BATCH), "Encoding item text"):
-            rows = order[start : start + BATCH]
+        parts = [order[start : start + size] for start in range(0, len(texts), size)]
+        encoded = spread(self, [Ragged.from_lists([tokens[n] for n in rows]) for rows in parts])
+        vectors = torch.empty(len(texts), self.network.config.hidden_size)
+        for rows, values in zip(track(parts, "Encoding item text"), encoded, strict=True):
+            vectors[rows] = torch.from_numpy(values)
+        return vectors
+
+    @torch.no_grad()
+    def __call__(self, tokens: Ragged) -> Array:
+        network, vectors = self.network.to(self.device).eval(), []
+        rows = [tokens.row(n).tolist() for n in range(len(tokens))]
+        for start in range(0, len(rows), BATCH):
             batch = self.tokenizer.pad(
-                {"input_ids": [tokens[n] for n in rows]}, return_tensors="pt"
+                {"input_ids": rows[start : start + BATCH]}, return_tensors="pt"
             )
             with mixed_precision(self.device):
                 hidden = network(**batch.to(self.device)).last_hidden_state
             pooled = (hidden.float() * batch["attention_mask"][..., None]).sum(1)
-            vectors[rows] = normalize(pooled).cpu()
-        return vectors
+            vectors.append(normalize(pooled).cpu())
+        return torch.cat(vectors).numpy()
 
     def _tokens(self, texts: list[str], **options: bool) -> list[list[int]]:
         return self.tokenizer(texts, truncation=True, max_length=self.limit, **options)["input_ids"]

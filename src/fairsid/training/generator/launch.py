@@ -1,22 +1,39 @@
 """Run a training stage in several processes, on one machine or more."""
 
+import logging
 import os
-import subprocess
-import sys
+import socket
+from ipaddress import ip_address
 from typing import Self
 
+import psutil
+import torch
 from pydantic import Field, model_validator
 
+from fairsid.errors import InputError, TransientError
 from fairsid.settings import Settings
+from fairsid.shards.work import ADDRESS
 
 SHARED_STAGES = ("train", "finetune")
+LOOPBACK = "127.0.0.1"
+WAIT_SECONDS = 1800  # For the other machines, which may be at an earlier stage.
+
+logger = logging.getLogger(__name__)
 
 
 class LaunchSettings(Settings):
     processes: int = Field(1, ge=1, description="Training processes a machine: one for each GPU.")
     machines: int = Field(1, ge=1, description="Machines that run the training stages together.")
     rendezvous: str | None = Field(
-        None, description="With several machines: HOST:PORT on one of them, where they meet."
+        None,
+        pattern=r"^\S+:\d+$",
+        description="With several machines: HOST:PORT on one of them, where they meet.",
+    )
+    cluster: str | None = Field(
+        None,
+        pattern=ADDRESS,
+        description="A Dask scheduler, as tcp://HOST:8786. Its workers encode the items' text, and "
+        "make the scoring flow's lists.",
     )
 
     @model_validator(mode="after")
@@ -35,13 +52,63 @@ def launch(settings: LaunchSettings, *words: str) -> int:
 
     By torchrun, as `accelerate launch` does, which on CPUs would need MPI instead.
     """
-    threads = max(1, (os.cpu_count() or 1) // settings.processes)
-    environment = {"OMP_NUM_THREADS": str(threads), **os.environ}
+    from torch.distributed import DistError
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    from torch.distributed.elastic.rendezvous import RendezvousError
+    from torch.distributed.run import parse_args, run
+
+    # Left alone, torch goes by the machine's name, which often stands for its loopback.
+    address, is_host = _way_to(settings.rendezvous) if settings.rendezvous else (LOOPBACK, True)
+    meeting = ["--standalone"]
     if settings.rendezvous:
-        meeting = ["--rdzv-backend=c10d", f"--rdzv-endpoint={settings.rendezvous}"]
-    else:
-        meeting = ["--standalone", "--local-addr=127.0.0.1"]
-        environment.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+        options = f"is_host={is_host},read_timeout={WAIT_SECONDS},join_timeout={WAIT_SECONDS}"
+        meeting = [
+            "--rdzv-backend=c10d",
+            f"--rdzv-endpoint={settings.rendezvous}",
+            f"--rdzv-conf={options}",
+        ]
+        logger.info("Waiting for %d machines at %s.", settings.machines, settings.rendezvous)
     size = f"--nnodes={settings.machines}", f"--nproc-per-node={settings.processes}"
-    command = [sys.executable, "-P", "-m", "torch.distributed.run", *meeting, *size, "-m", *words]
-    return subprocess.run(command, env=environment).returncode
+    before, interface = dict(os.environ), _interface_with(address)
+    os.environ.update(
+        dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface) | before
+    )
+    os.environ["OMP_NUM_THREADS"] = str(max(1, torch.get_num_threads() // settings.processes))
+    try:
+        run(parse_args([*meeting, f"--local-addr={address}", *size, "-m", *words]))
+    except ChildFailedError:  # It has said why.
+        return 1
+    except (RendezvousError, DistError) as error:
+        raise TransientError(
+            f"The machines did not meet at {settings.rendezvous or address}: {error}\n"
+            f"Start the stage on each of them within {WAIT_SECONDS // 60} minutes."
+        ) from None
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+    return 0
+
+
+def _way_to(rendezvous: str) -> tuple[str, bool]:
+    """This machine's address towards it, and whether it lies on this machine."""
+    host, _, port = rendezvous.rpartition(":")
+    try:
+        [(family, kind, _, _, place), *_] = socket.getaddrinfo(
+            host.strip("[]"), port, type=socket.SOCK_DGRAM
+        )
+        with socket.socket(family, kind) as probe:
+            probe.connect(place)  # This chooses a route, and sends nothing.
+            address = probe.getsockname()[0]
+    except OSError as error:
+        raise InputError(f"launch.rendezvous: {host} cannot be reached: {error}") from None
+    if ip_address(address).is_loopback and host not in ("localhost", place[0]):
+        raise InputError(
+            f"launch.rendezvous: here, {host} stands for the loopback, which no other reaches.\n"
+            "Give its address on the network."
+        )
+    return address, address == place[0]
+
+
+def _interface_with(address: str) -> str:
+    interfaces = psutil.net_if_addrs().items()
+    return next(name for name, own in interfaces if any(its.address == address for its in own))

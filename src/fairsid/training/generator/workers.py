@@ -32,6 +32,14 @@ class Workers:
 
         return broadcast_object_list([value])[0]
 
+    def gathered(self, value: Any) -> list[Any]:
+        """Every worker's."""
+        if not self.accelerator:
+            return [value]
+        from accelerate.utils import gather_object
+
+        return gather_object([value])
+
     def add_up_gradients(self, parameters: list[torch.nn.Parameter]) -> None:
         """Every worker has a gradient for the same parameters, and for the same sparse rows."""
         if self.count == 1:
