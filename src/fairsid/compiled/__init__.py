@@ -19,7 +19,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 def kernel(function: F) -> F:
     """Sums may be taken in any order, which lets them be vectorised. NaN stays NaN."""
     return njit(  # type: ignore[return-value]
-        function, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
+        function,
+        cache=True,
+        nogil=True,
+        no_cfunc_wrapper=True,
+        error_model="numpy",
+        fastmath={"reassoc", "contract"},
     )
 
 

@@ -34,7 +34,7 @@ def highest(values: Array, count: int) -> Array:
     least = most = values[0]
     for index in range(len(values)):
         least, most = min(least, values[index]), max(most, values[index])
-    low, high, ties = np.int64(least), np.int64(most), -1
+    low, high, ties = least + 0, most + 0, -1  # In 64 bits, so that their sum fits.
     while low < high and ties < 0:
         middle = (low + high + 1) >> 1
         found = at_least(values, middle)

@@ -98,7 +98,7 @@ class Profiles:
     def neighbours(self) -> Sums:
         """How strongly each item goes with the history, in each of several ways."""
         near = self.latest * (self.events_back < NEAR_REACH)
-        weights = map(self.by_own, (near, self.fast_shares, self.slow_shares))
+        weights = self.by_own(near), self.by_own(self.fast_shares), self.by_own(self.slow_shares)
         keys, sums = neighbour_sums(self.state.neighbours, self.own.keys, *weights, len(self))
         return Sums(keys, dict(zip(WAYS, sums[:, : len(keys)], strict=True)))
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from fairsid.compiled import kernel
+from fairsid.compiled.memory import prefetch
 from fairsid.compiled.products import add_product, panels_of
 from fairsid.compiled.selection import highest
 from fairsid.compiled.tiles import LANES, ROWS
@@ -118,6 +119,7 @@ def _scores(queries: Array, tables: tuple[Array, ...], keys: Array, places: Arra
         found[index] = places[key & ITEM_MASK]
     for table in tables:
         for index, key in enumerate(keys):
+            prefetch(table, found[min(index + 16, len(keys) - 1)])
             query, row = queries[key >> ITEM_BITS][first:], table[found[index]]
             total = np.int32(0)
             for at in range(len(row)):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fairsid.compiled import kernel
+from fairsid.compiled.memory import prefetch
 from fairsid.ragged import Array
 
 LAST_ITEMS = 5
@@ -34,6 +35,7 @@ def likenesses(
     """[LIKENESSES, pairs], NaN with no history. latest, lasting: [requests, width] queries."""
     found = np.empty((len(LIKENESSES), len(items)), np.float32)
     for pair in range(len(items)):
+        prefetch(table, items[min(pair + 3, len(items) - 1)])
         row = rows[pair]
         start, end = ends[row - 1] if row else 0, ends[row]
         if start == end:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fairsid.compiled import kernel
+from fairsid.compiled.memory import prefetch
 from fairsid.ragged import Array
 from fairsid.ranking.keyed import place_of
 
@@ -55,6 +56,8 @@ def shared_words(
                 sums[slot, 0] += fast[event] / all_fast * weight
                 sums[slot, 1] += slow[event] / all_slow * weight
         for pair in range(place_of(rows, row), place_of(rows, row + 1)):
+            prefetch(words, items[min(pair + 4, len(items) - 1)])
+            prefetch(weights, items[min(pair + 4, len(items) - 1)])
             to_fast = to_slow = np.float32(0)
             for at in range(width):
                 slot, weight = _slot(table, words[items[pair], at]), weights[items[pair], at]
