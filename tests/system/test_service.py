@@ -284,11 +284,18 @@ def test_an_exported_bento_serves_in_its_own_environment_and_replicas_drop_a_hid
     install = Path(__file__).parents[2] / "scripts" / "install"
     for line in (
         [sys.executable, "-m", "venv", tmp_path / "env"],
-        [install, tmp_path / "env", "--no-compile", "-r", requirements],
+        [install, tmp_path / "env", "--no-deps", "torch"],
+        [python, "-m", "pip", "install", "--quiet", "-r", requirements],
         [python, "-m", "bentoml", "import", archive],
     ):
-        subprocess.run(line, env=env, check=True)
+        subprocess.run(line, env=env | {"PIP_COMPILE": "false"}, check=True)
     assert not list(tmp_path.glob("env/lib/*/site-packages/nvidia"))
+    # What the image's build does, so that a start has nothing to compile.
+    [source] = tmp_path.glob("home/bentos/*/v*/src")
+    assert "serving.precompile" in (unpacked / "env" / "docker" / "Dockerfile").read_text()
+    precompile = [python, "-m", "fairsid.serving.precompile", "."]
+    subprocess.run(precompile, cwd=source, env=env, check=True)
+    compiled = set(source.rglob("*.nbc"))
     printed = ids(json.loads(command("recommend", "-C", folder, "--user", USER, "--json").stdout))
     with ExitStack() as stack:
         start = serving("bentoml", "serve", tag, python=python, env=env, cwd=tmp_path)
@@ -299,6 +306,7 @@ def test_an_exported_bento_serves_in_its_own_environment_and_replicas_drop_a_hid
             return [ids(its.post("/recommend", json={"user_id": USER}).json()) for its in replicas]
 
         assert answers() == [printed] * 2
+        assert set(source.rglob("*.nbc")) == compiled != set()
         command("items", "hide", printed[0], "-C", folder, env=s3)
         until(lambda: [its[:9] for its in answers()] == [printed[1:]] * 2, 10)
 

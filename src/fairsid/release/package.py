@@ -17,6 +17,7 @@ from filelock import FileLock
 from fairsid.errors import FairsidError
 from fairsid.files import replace_text
 from fairsid.recommend.rows import ROWS_FILE, Rows
+from fairsid.release.image import add_precompiling
 from fairsid.release.requirements import requirements
 from fairsid.serving.settings import SETTINGS_FILE
 from fairsid.store.bundle import BundleFacts
@@ -91,7 +92,7 @@ def _build(source: Path, label: str, home: Path) -> None:
         done = subprocess.run(command, cwd=source, env=environment, capture_output=True, text=True)
         if done.returncode:
             raise FairsidError(f"The Bento could not be built:\n{done.stdout}{done.stderr}")
-        built = next(Path(aside).glob(f"bentos/*/{label}"))
+        add_precompiling(built := next(Path(aside).glob(f"bentos/*/{label}")))
         (target := home / built.relative_to(aside)).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(built, target)
 

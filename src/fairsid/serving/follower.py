@@ -61,7 +61,7 @@ class Follower:
         first = self._bundle(version), from_a_copy(snapshot, Snapshot.load)
         later = Amendments.load(amendments), Rows.load(store.root)
         self.recommender, self._rows = (
-            _warmed(Recommender(*first, version, *later, self._posted)),
+            warmed(Recommender(*first, version, *later, self._posted)),
             "",
         )
         self.problems: dict[str, str] = {}
@@ -95,7 +95,7 @@ class Follower:
         if part == "amendment":
             amendments = self._fetched("amendment", name, Amendments.load)
             with self._swapping:
-                self.recommender = _warmed(self.recommender.amended(amendments))
+                self.recommender = warmed(self.recommender.amended(amendments))
             return
         if part == "rows":
             self.recommender.with_rows(rows := Rows.parse(self._rows)).check_rows()
@@ -103,7 +103,7 @@ class Follower:
                 self.recommender = self.recommender.with_rows(rows)
             return
         start = time.thread_time()
-        fresh = _warmed(self._counted(self._with(part, name)))
+        fresh = warmed(self._counted(self._with(part, name)))
         with self._swapping:
             latest = self.recommender.amendments
             self.recommender = fresh if latest is fresh.amendments else fresh.amended(latest)
@@ -166,7 +166,7 @@ class Follower:
             return load(folder)
 
 
-def _warmed(recommender: Recommender) -> Recommender:
+def warmed(recommender: Recommender) -> Recommender:
     """It has answered each kind of request, so its tables are built and it is known to work."""
     item_id = recommender.snapshot.item_ids[0].as_py()
     recommender.recommend("", history=[item_id])

@@ -30,7 +30,7 @@ class Cluster:
 
     def __post_init__(self) -> None:
         if not re.match(ADDRESS, self.address):
-            raise InputError(f'"{self.address}" is no scheduler\'s address, as is tcp://HOST:8786.')
+            raise InputError(f'Name a Dask scheduler as tcp://HOST:PORT, not "{self.address}".')
 
     def __call__(self, work: Work, shards: Sequence[Any]) -> Iterator[Any]:
         if len(shards) < 2:  # Sending the model would take longer.
@@ -44,7 +44,6 @@ class Cluster:
         from prefect_dask import DaskTaskRunner
 
         name, api = type(work).__name__.strip("_").lower(), _prefect_server()
-        # Results hold users' lists, and are not to lie on workers' disks.
         job = task(_run, name=f"{name}-shard", cache_policy=NO_CACHE, persist_result=False)
         with DaskTaskRunner(address=self.address) as runner:
             client = self._connect(runner, api)
