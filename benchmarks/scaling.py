@@ -1,75 +1,76 @@
-"""Time and peak memory of each stage on generated logs, with one epoch in each training stage.
+"""Time and peak memory of a whole `fit` on generated logs, with one epoch in each training stage.
 
-python benchmarks/scaling.py FOLDER [--events 1000000 10000000]
+python benchmarks/scaling.py [--events 1000000 10000000] [--device cuda]
 
-A log has an item for every ten events. Each stage runs in its own process, as under DVC. Finished
-stages are kept in FOLDER, and each workspace there ends with a champion for `decoding.py`.
+A log has an item for every ten events. Each is generated, and then fitted, in a fresh process.
 """
 
 import argparse
-import json
-import os
-import subprocess
+import logging
+import resource
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
+from large_logs import write_log
+from tables import show
 
-STAGES = ("validate", "embed", "tokenize", "rebalance", "train", "finetune", "rank")
-STAGES += ("calibrate", "refit", "balance", "audit")
-ONE_EPOCH = ("train.max_epochs", "finetune.max_epochs", "retrain.last_pass_epochs")
-# What the flow does after the stages. This process imports no part of fairsid, since a child's
-# peak memory starts from its parent's.
-RELEASE = """
-import sys
-from fairsid.release import promotion
-from fairsid.flow import run
-from fairsid.release import snapshots
-with run.running(sys.argv[1]) as workspace:
-    run.take_in(workspace)
-    verdict = promotion.gate(workspace, version := promotion.register(workspace))
-    snapshots.refresh_snapshot(workspace)
-    print(promotion.promote(workspace, version, verdict).summary, *verdict.reasons, sep="\\n")
-"""
+ONE_EPOCH = {"train.max_epochs": 1, "finetune.max_epochs": 1}
 
 
-def measured(*words: object) -> dict[str, float]:
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {words}")
-    return {"seconds": time.perf_counter() - start, "GB": usage.ru_maxrss * 1024 / 1e9}
+class StageClock(logging.Handler):
+    """When each stage began, from the lines that `fit` logs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.starts = {"read and validate": time.perf_counter()}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (line := record.getMessage()).startswith("Stage ") and ": " in line:
+            self.starts[line.split(": ")[1]] = time.perf_counter()
+        print(f"{time.strftime('%T')} {peak():.1f} GB {line}", file=sys.stderr, flush=True)
 
 
-def costs(folder: Path, events: int) -> pd.DataFrame:
-    data, memo = folder / "data", folder / "costs.json"
-    if not data.exists():
-        sizes = f"--events={events}", f"--items={events // 10}"
-        measured(Path(__file__).with_name("large_logs.py"), data, *sizes)
-    files = "--events", data / "events.parquet", "--items", data / "items.parquet"
-    steps = {
-        "init": ("-m", "fairsid", "init", folder, *files, *(f"--set={k}=1" for k in ONE_EPOCH)),
-        **{stage: ("-m", "fairsid", "stage", stage, "-C", folder) for stage in STAGES},
-        "release": ("-c", RELEASE, folder),
+def peak() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def cost(folder: Path, settings: dict[str, object]) -> dict[str, float]:
+    # Not in the parent, since a child's peak memory starts from its parent's.
+    import torch
+
+    from fairsid import fit
+
+    logging.getLogger("fairsid").addHandler(clock := StageClock())
+    logging.getLogger("fairsid").setLevel(logging.INFO)
+    fit(folder / "events.parquet", folder / "items.parquet", settings=settings)
+    marks = [*clock.starts.values(), time.perf_counter()]
+    stages = zip(clock.starts, pairwise(marks), strict=True)
+    return {f"{stage}, seconds": end - start for stage, (start, end) in stages} | {
+        "The whole fit, seconds": marks[-1] - marks[0],
+        "Peak memory, GB": peak(),
+        "Peak GPU memory, GB": torch.cuda.max_memory_allocated() / 1e9 or float("nan"),
     }
-    found = json.loads(memo.read_text()) if memo.exists() else {}
-    for name in (name for name in steps if name not in found):
-        found[name] = measured(*steps[name])
-        print(events, name, found[name], file=sys.stderr)
-        memo.write_text(json.dumps(found))
-    return pd.DataFrame(found).T
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
     parser.add_argument("--events", type=int, nargs="+", default=[10**6, 10**7])
-    options = parser.parse_args()
-    tables = {f"{n:,}": costs(options.folder / str(n), n) for n in options.events}
-    first, *_, last = *tables.values(), tables[f"{options.events[-1]:,}"]
-    print(pd.concat(tables | {"ratio": last / first}, axis=1).round(1).to_string())
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    options, table = parser.parse_args(), {}
+    for events in options.events:
+        with TemporaryDirectory() as scratch, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+            pool.submit(write_log, Path(scratch), events, events // 10).result()
+            job = pool.submit(cost, Path(scratch), ONE_EPOCH | {"device": options.device})
+            table[f"{events:,} events, {events // 10:,} items"] = job.result()
+        figures = pd.DataFrame(table).dropna()
+        if len(table) > 1:
+            figures["Ratio"] = figures.iloc[:, -1] / figures.iloc[:, 0]
+        show(figures)  # After each size, in case the next runs out of time or memory.
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Learning relevance, and probabilities, from clicks that position has bent.
 
-python benchmarks/position_bias.py FOLDER [--seeds 0 1 2]
+python -m benchmarks.probabilities.position_bias FOLDER [--seeds 0 1 2]
 
 FOLDER holds impressions.csv.gz, whose lists were shown in random order, and items.csv.gz.
 A fifth of the users is held out, and scores are judged by the mean AUC within their true lists.
@@ -9,10 +9,10 @@ A fifth of the users is held out, and scores are judged by the mean AUC within t
 import numpy as np
 import pandas as pd
 import torch
-from protocols import as_audited, parser, print_means, run_until
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from benchmarks.protocols import as_audited, parser, print_means, run_until
 from fairsid.audit.results import Audit
 from fairsid.calibration.contexts import POSITION
 from fairsid.calibration.examples import Examples, of_shown, shown

@@ -1,6 +1,6 @@
 """Several outcomes trained together, beside each alone, on the generated sample shop.
 
-python benchmarks/outcomes.py [--seeds 0 1 2]
+python -m benchmarks.probabilities.outcomes [--seeds 0 1 2]
 
 A purchase follows 30% of clicks and a review 6%. A complaint depends on the item and on no click.
 """
@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from protocols import print_means, run_until
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.protocols import print_means, run_until
 from fairsid.audit.metrics import K, log_losses
 from fairsid.calibration.examples import held_out_logits
 from fairsid.data.events import Part

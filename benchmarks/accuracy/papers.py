@@ -1,6 +1,6 @@
 """Each paper's system and its ablations, on the test requests of the literature protocol.
 
-python benchmarks/papers.py FOLDER... [--seeds 0 1 2] [--rows REGEX]
+python -m benchmarks.accuracy.papers FOLDER... [--seeds 0 1 2] [--rows REGEX]
 
 Every row generates all levels, and is ordered by the ID's probability. Changes are against the
 control: a plain RQ-VAE whose language model has had as long a second stage.
@@ -8,7 +8,7 @@ control: a plain RQ-VAE whose language model has had as long a second stage.
 
 from typing import Any
 
-from variants import main
+from benchmarks.accuracy.variants import main
 
 CRAB, FSGR = {"recipe": "crab"}, {"recipe": "fsgr"}
 NO_SPLIT, NO_TREE = {"rebalance.share": 0}, {"finetune.tree_weight": 0}

@@ -1,6 +1,6 @@
 """Contexts with many values: embedded, beside curves for the 32 commonest, and no such context.
 
-python benchmarks/contexts.py [RANKLENS] [--seeds 0 1 2]
+python -m benchmarks.probabilities.contexts [RANKLENS] [--seeds 0 1 2]
 
 RANKLENS holds impressions.csv.gz and items.csv.gz. All the rest is generated.
 """
@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 import torch
-from protocols import print_means
 from scipy.special import expit, logit
 
+from benchmarks.protocols import print_means
 from fairsid.audit.metrics import log_losses
 from fairsid.calibration.calibrator import Calibrator
 from fairsid.calibration.contexts import MAX_CURVED, POSITION

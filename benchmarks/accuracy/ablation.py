@@ -1,11 +1,11 @@
 """What each part of the default model is worth, on the test requests of the literature protocol.
 
-python benchmarks/ablation.py FOLDER... [--seeds 0 1 2] [--rows REGEX]
+python -m benchmarks.accuracy.ablation FOLDER... [--seeds 0 1 2] [--rows REGEX]
 
 Each row is trained without the part, so it shows what the rest can make up for.
 """
 
-from variants import RANDOM_IDS, Rows, main
+from benchmarks.accuracy.variants import RANDOM_IDS, Rows, main
 
 OFF = {"debias.strength": 0}
 ROWS: Rows = {

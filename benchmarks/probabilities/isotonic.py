@@ -1,13 +1,13 @@
 """The Isotonic Layer's speed beside the paper's batch-by-bucket matrix, on generated scores.
 
-python benchmarks/isotonic.py
+python -m benchmarks.probabilities.isotonic
 """
 
 import numpy as np
 import torch
-from timing import seconds
 from torch.nn.functional import softplus
 
+from benchmarks.timing import seconds
 from fairsid import IsotonicLayer
 from fairsid.calibration.calibrator import Calibrator
 

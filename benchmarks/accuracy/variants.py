@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from protocols import PROTOCOLS, files, parser, print_means, run_until
 
+from benchmarks.protocols import PROTOCOLS, files, parser, print_means, run_until
 from fairsid.audit.evaluate import HeldOut, token_use
 from fairsid.audit.metrics import K
 from fairsid.data.events import Part

@@ -1,12 +1,12 @@
 """Are new items recommended? A random 5% of the items lose their training and validation events.
 
-python benchmarks/new_items.py FOLDER [--seeds 0 1 2]
+python -m benchmarks.accuracy.new_items FOLDER [--seeds 0 1 2]
 """
 
 import numpy as np
 import pandas as pd
-from protocols import PROTOCOLS, as_audited, files, parser, print_means, run_until
 
+from benchmarks.protocols import PROTOCOLS, as_audited, files, parser, print_means, run_until
 from fairsid.audit.metrics import K, ndcg, recall
 from fairsid.data.events import Part
 from fairsid.data.histories import Queries

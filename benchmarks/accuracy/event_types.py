@@ -1,14 +1,14 @@
 """What knowing the event types is worth, with purchases as the targets and seen items included.
 
-python benchmarks/event_types.py FOLDER
+python -m benchmarks.accuracy.event_types FOLDER
 
 All are tested on the same requests. The second model learns to predict purchases, but is not told
 the types of a history's events. The third is trained on the log without its column of types.
 """
 
 import pandas as pd
-from protocols import as_audited, files, parser, run_until
 
+from benchmarks.protocols import as_audited, files, parser, run_until
 from fairsid import Recommender
 from fairsid.audit.baselines import baseline_lists
 from fairsid.audit.metrics import K, ndcg, recall
