@@ -1,11 +1,9 @@
 """The flow that `fairsid refresh` runs: new items and histories, with no training."""
 
-from prefect import flow
-
 from fairsid.flow.dvc import reproduce
 from fairsid.flow.increments import refresh_from_new_rows
 from fairsid.flow.run import running, take_in
-from fairsid.flow.tasks import on_failure, step
+from fairsid.flow.tasks import flow, on_failure, step
 from fairsid.release.snapshots import publish, refresh_snapshot
 from fairsid.workspace.parent import pin_parent
 

@@ -1,10 +1,8 @@
 """The training flow, which `fairsid run` runs. Add your own tasks and hooks here."""
 
-from prefect import flow
-
 from fairsid.flow.dvc import reproduce, stages_of
 from fairsid.flow.run import running, take_in
-from fairsid.flow.tasks import on_failure, publish_summary, step
+from fairsid.flow.tasks import flow, on_failure, publish_summary, step
 from fairsid.release import promotion as release
 from fairsid.release.package import package
 from fairsid.release.snapshots import publish, refresh_snapshot

@@ -22,6 +22,7 @@ from fairsid.data.reading.inputs import read_inputs
 from fairsid.data.reading.settings import DataSettings
 from fairsid.data.sample import generate_shop
 from fairsid.data.split import SplitSettings
+from fairsid.flow.tasks import without_prefect
 from fairsid.model.item_model import ItemModel
 from fairsid.model.network import ModelSettings
 from fairsid.stages import run_stage
@@ -195,10 +196,10 @@ def flow():
         run_stage(Workspace.open(workspace.root), stage)
 
     def flow(folder, name, overrides=None, **parameters):
-        steps = runpy.run_path(str(folder / "flows" / f"{name}.py"))[name].fn
-        skipped = dict.fromkeys(["publish_summary", "package"], lambda *_: None)
-        changes = {"step": lambda work, *_: work, "reproduce": reproduce, **skipped}
-        with overriding(folder, overrides or {}):
+        with without_prefect(), overriding(folder, overrides or {}):
+            steps = runpy.run_path(str(folder / "flows" / f"{name}.py"))[name]
+            steps = getattr(steps, "fn", steps)  # A flow may use Prefect's own decorator.
+            changes = {"step": lambda work, *_: work, "reproduce": reproduce, "package": id}
             return FunctionType(
                 steps.__code__, steps.__globals__ | changes, argdefs=steps.__defaults__
             )(str(folder), **parameters)

@@ -86,6 +86,37 @@ def test_a_second_run_runs_only_a_stage_that_was_added_and_registers_no_duplicat
     assert len(list(copy.glob("bentos/built/bentos/fairsid/v1-*"))) == 1
 
 
+def imported_by(command, *words):
+    log = command(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    return set(re.findall(r"(?m)^import time: .*\| +(\w+)", log)), log
+
+
+def test_listing_the_versions_imports_nothing_heavy(workspace, command):
+    modules, _ = imported_by(command, "models", "list", "-C", workspace)
+    assert modules & {"pydantic", "torch", "mlflow", "numpy"} == {"pydantic"}
+
+
+@pytest.mark.slow
+def test_an_idle_run_and_a_refresh_need_prefect_only_for_an_edited_flow(copy, command):
+    for name, words in {"run": "audit: up to date", "refresh": "The snapshot has"}.items():
+        modules, log = imported_by(command, name, "-C", copy)
+        assert words in log
+        assert not modules & {"prefect", "mlflow", "great_expectations"}
+    with (copy / "flows" / "refresh.py").open("a") as flow:
+        flow.write("    from prefect.runtime import flow_run\n    print(flow_run.flow_name)\n")
+    assert command("refresh", "-C", copy).stdout == "fairsid-refresh\n"
+
+
+@pytest.mark.slow
+def test_a_critical_check_stops_a_refresh(copy, command):
+    suite = copy / "expectations" / "events.json"
+    text = suite.read_text().replace('"warning"', '"critical"')
+    suite.write_text(text.replace('"max_value": 0.5', '"max_value": 0.001'))
+    log = command("refresh", "-C", copy, status=2).stderr
+    assert '"Users come back" failed' in log
+    assert "The validate stage stopped. The champion is unchanged." in log
+
+
 @pytest.mark.slow
 def test_dvc_reruns_only_the_stages_that_a_change_of_calibration_or_budget_affects(copy, command):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]

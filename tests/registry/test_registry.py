@@ -162,6 +162,17 @@ def test_what_is_deleted_in_mlflow_stops_nothing_and_loses_no_bundle(registry, b
     assert store.versions() == [2, 3, 4]
 
 
+@pytest.mark.parametrize("answers", [None, b"", b"[1]"])
+def test_a_reader_sees_a_change_in_mlflow_whatever_was_kept_of_its_answers(registry, answers):
+    registry.records.client.set_model_version_tag("fairsid", "2", "owner", "search team")
+    if answers is not None:
+        (registry.store.folder / "answers.json").write_bytes(answers)
+    for needs_mlflow in (True, False):
+        with opened(registry.store.root) as again:
+            assert again.describe(2).origin["owner"] == "search team"
+        assert ("client" in vars(again.records)) == needs_mlflow
+
+
 def test_an_alias_that_is_moved_in_mlflow_is_put_back_with_a_word_here_and_there(registry, caplog):
     registry.roll_back()
     assert not caplog.text

@@ -12,8 +12,7 @@ from fairsid.flow.dvc import stages_of
 from fairsid.registry.registry import open_registry
 from fairsid.store.amendments import Amendments
 from fairsid.tokenizer.text import EmbedSettings
-from fairsid.workspace.params import read_yaml
-from fairsid.workspace.template import TEMPLATE
+from fairsid.workspace.template import TEMPLATE, read_yaml
 from fairsid.workspace.upgrade import FLOWS, flow_file, require_upgraded, upgrade
 from fairsid.workspace.workspace import Workspace
 

@@ -17,8 +17,8 @@ from fairsid.workspace.template import STAGES
 
 # Lines of a run's log, each with the most seconds to wait after it.
 MOMENTS = [
-    ("", 15),
-    *((f"{stage}: ", 6) for stage in STAGES),
+    ("", 8),
+    *((f"{stage}: ", 1.5) for stage in STAGES),
     ("The snapshot has", 0.3),
     ("Version 2 is the champion", 4),
 ]
@@ -79,6 +79,9 @@ def test_kills_and_a_failed_write_damage_nothing_and_the_next_run_completes(
 def test_a_stage_that_is_killed_is_tried_again(first_night, tmp_path, until):
     folder = shutil.copytree(first_night, tmp_path / "shop", symlinks=True)
     line = [sys.executable, "-m", "fairsid", "refresh", "-C", folder]
+    pipeline = folder / "dvc.yaml"  # A changed command gets a process of its own.
+    pipeline.write_text(pipeline.read_text().replace("cmd: ${", "cmd: SET=1 ${", 1))
+    shutil.rmtree(folder / ".fairsid" / "export", ignore_errors=True)
 
     def stages():
         with suppress(psutil.Error):

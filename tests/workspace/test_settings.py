@@ -6,7 +6,7 @@ from ruamel.yaml import YAML
 
 from fairsid.errors import InputError
 from fairsid.overrides import parse_overrides
-from fairsid.stages.code_hashes import stage_hashes
+from fairsid.stages.code_hashes import remembered_hashes, stage_hashes
 from fairsid.workspace.params import migrate, read_params
 from fairsid.workspace.settings import PipelineSettings, flatten
 from fairsid.workspace.template import PACKAGE, STAGES, TEMPLATE
@@ -81,7 +81,9 @@ def test_a_wrong_setting_is_explained(assignments, message):
 def test_changed_code_changes_the_hashes_of_just_the_stages_that_use_it(
     tmp_path, name, added, rerun
 ):
-    before, copy = stage_hashes(), shutil.copytree(PACKAGE, tmp_path / "fairsid")
+    before, copy = remembered_hashes(tmp_path), shutil.copytree(PACKAGE, tmp_path / "fairsid")
     with (copy / name).open("a") as file:
         file.write(f"{added}\n")
-    assert [stage for stage, after in stage_hashes(copy).items() if before[stage] != after] == rerun
+    assert remembered_hashes(tmp_path) == before == stage_hashes()
+    after = remembered_hashes(tmp_path, copy)
+    assert [stage for stage in STAGES if before[stage] != after[stage]] == rerun

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from fairsid.audit.row_results import RowQuality
 from fairsid.data.findings import DataFindings
-from fairsid.store.bundle import AUDIT
+from fairsid.store.manifest import AUDIT
 
 OURS, CONSTANT = "Isotonic Layer", "a constant"
 BEST_SELLERS = POPULAR, TRENDING = "best sellers", "recent best sellers"

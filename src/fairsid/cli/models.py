@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 
 from fairsid.cli.options import Folder, Json
 from fairsid.cli.output import command_in, print_result, print_table
-from fairsid.cli.report import opened, print_summary
+from fairsid.cli.report import opened, print_summary, registry_of
 
 if TYPE_CHECKING:
     from fairsid.registry.registry import Registry
@@ -24,8 +24,8 @@ VERDICTS = {True: "approved", False: "rejected", None: "not judged"}
 @app.command("list")
 def list_models(folder: Folder = Path(), as_json: Json = False) -> None:
     """Every version, with its verdict and headline figures."""
-    with opened(folder) as (workspace, registry):
-        entries = list(map(registry.describe, workspace.store.versions()))
+    with registry_of(folder) as registry:
+        entries = list(map(registry.describe, registry.store.versions()))
     if as_json:
         print(json.dumps([entry.model_dump(mode="json") for entry in entries]))
         return
@@ -171,7 +171,7 @@ def rollback(
 @app.command()
 def resume(reason: Reason = "", folder: Folder = Path(), as_json: Json = False) -> None:
     """Let runs promote again after a rollback."""
-    with opened(folder) as (_, registry):
+    with registry_of(folder) as registry:
         registry.resume(reason)
     print_result({"paused": False}, "Automatic promotion is on.", as_json)
 
@@ -203,7 +203,7 @@ def prune(
 @app.command()
 def log(folder: Folder = Path(), as_json: Json = False) -> None:
     """Who promoted, rolled back or deleted what, when and why."""
-    with opened(folder) as (_, registry):
+    with registry_of(folder) as registry:
         changes = [change.model_dump(mode="json") for change in registry.log.changes]
     print(json.dumps(changes)) if as_json else _print_log(changes)
 

@@ -30,6 +30,24 @@ def opened(folder: Path) -> Iterator[tuple["Workspace", "Registry"]]:
         yield workspace, registry
 
 
+@contextmanager
+def registry_of(folder: Path) -> Iterator["Registry"]:
+    """For a command that needs no other setting, whose classes would import torch."""
+    from fairsid.registry.registry import open_registry
+    from fairsid.registry.settings import RegistrySettings
+    from fairsid.store.store import Store
+    from fairsid.workspace.template import params_path, yaml_values
+
+    try:
+        settings = RegistrySettings.model_validate(yaml_values(params_path(folder))["registry"])
+    except (KeyError, ValueError):  # The whole workspace does without, or explains the mistake.
+        from fairsid.workspace.workspace import Workspace
+
+        settings = Workspace.for_operations(folder).settings.registry
+    with open_registry(Store(folder.resolve()), settings) as registry:
+        yield registry
+
+
 def report(
     by: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Add exposure by a catalogue column.")
@@ -50,7 +68,7 @@ def report(
     version, audit = recommender.version, Audit.model_validate(recommender.bundle.audit)
     verdict = None
     if (folder / PARAMS).exists():  # A model that Python saved has been through no gate.
-        with opened(folder) as (_, registry):
+        with registry_of(folder) as registry:
             verdict = registry.describe(version).verdict
     live = look_at_snapshot(recommender, by or [])
     html = render_report(audit, recommender.bundle.facts, f"version {version}", verdict, live)

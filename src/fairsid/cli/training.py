@@ -96,17 +96,20 @@ def run(
 
 def refresh(folder: Folder = Path(), accept_input: AcceptInput = False) -> None:
     """Reread the inputs and serve their items and histories, with no training."""
-    from fairsid.flow.prefect import run_flow
     from fairsid.progress import show_log
+    from fairsid.workspace.live.checker import checking_aside
 
     show_log()
-    run_flow(folder, "refresh", accept_input=accept_input)
+    with checking_aside():
+        from fairsid.flow.prefect import run_flow
+
+        run_flow(folder, "refresh", accept_input=accept_input)
 
 
 def upgrade(folder: Folder = Path()) -> None:
     """Bring the workspace's dvc.yaml, params.yaml and flows up to date, keeping your edits."""
     from fairsid.workspace.lock import locked
-    from fairsid.workspace.params import params_path
+    from fairsid.workspace.template import params_path
     from fairsid.workspace.upgrade import upgrade
 
     with locked(params_path(folder).parent.resolve()):
@@ -141,7 +144,7 @@ def schedule(
 
 def stage(name: str, folder: Folder = Path()) -> None:
     """Run one stage, whether or not it is up to date. dvc.yaml calls this."""
-    from fairsid.flow.dvc import LOG_PREFIX, run_for_dvc
+    from fairsid.flow.commands import LOG_PREFIX, run_for_dvc
     from fairsid.progress import show_log
 
     show_log(sys.stdout, LOG_PREFIX)

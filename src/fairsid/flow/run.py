@@ -14,7 +14,7 @@ from fairsid.flow.orphans import no_orphans
 from fairsid.hardware import pick_device
 from fairsid.recommend.where import column_name
 from fairsid.release.writer import check_writer
-from fairsid.stages.code_hashes import stage_hashes
+from fairsid.stages.code_hashes import remembered_hashes
 from fairsid.store.location import Location
 from fairsid.training.calibrate import item_columns
 from fairsid.workspace.amending import current_amendments
@@ -24,8 +24,8 @@ from fairsid.workspace.intake import check_against_accepted, propose
 from fairsid.workspace.live.export import KeptExport
 from fairsid.workspace.lock import locked
 from fairsid.workspace.memory import check_memory
-from fairsid.workspace.params import params_path
 from fairsid.workspace.sources import has_export, source_of, staged_sources
+from fairsid.workspace.template import params_path
 from fairsid.workspace.workspace import Workspace
 
 
@@ -84,4 +84,4 @@ def checked(workspace: Workspace, export: Inputs, accept_input: bool) -> Profile
 
 def kept_export(workspace: Workspace) -> KeptExport:
     sources = {role: source_of(workspace, role) for role in ("events", "items", "users")}
-    return KeptExport(workspace, sources, stage_hashes()["validate"])
+    return KeptExport(workspace, sources, remembered_hashes(workspace.scratch)["validate"])

@@ -3,8 +3,8 @@
 import json
 import logging
 import os
+import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -16,18 +16,19 @@ from pydantic import BaseModel
 from ruamel.yaml import YAML, YAMLError
 from scmrepo.git import Git
 
-from fairsid.errors import InputError
+from fairsid.errors import FairsidError, InputError
 from fairsid.files import replace_text
-from fairsid.flow.dvc import LOG_PREFIX, STOPPED, wire_up
+from fairsid.flow.commands import running_commands
+from fairsid.flow.dvc import wire_up
 from fairsid.flow.orphans import no_orphans
 from fairsid.overrides import parse_overrides
 from fairsid.stages.trial import FIGURES, Figures
 from fairsid.workspace.forgotten import FORGOTTEN, KEY_FILE
 from fairsid.workspace.lock import locked
-from fairsid.workspace.params import read_params, read_yaml, yaml_for_editing
+from fairsid.workspace.params import read_params
 from fairsid.workspace.parent import read_pin
 from fairsid.workspace.settings import flatten
-from fairsid.workspace.template import PARAMS, PIPELINE
+from fairsid.workspace.template import PARAMS, PIPELINE, read_yaml, yaml_for_editing
 from fairsid.workspace.upgrade import require_upgraded
 from fairsid.workspace.workspace import Workspace
 
@@ -36,15 +37,10 @@ TRIALS = ".fairsid/trials"
 OTHER_REQUESTS = ("data", "split", "objective")
 NO_PART = ("retrain", "launch", "intake", "gate", "registry", "serve")
 STAGE = {
-    "cmd": f'"$FAIRSID_PYTHON" -P -m fairsid.stages.trial {FIGURES}',
+    "cmd": f"{shlex.quote(sys.executable)} -P -m fairsid.stages.trial {FIGURES}",
     "deps": ["artifacts/validate/dataset", "artifacts/rank", "artifacts/calibrate"],
     "params": ["seed", "device", "debias", {"code.json": ["balance"]}],
     "metrics": [{FIGURES: {"cache": False}}],
-}
-AUTHOR = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in {"NAME": "fairsid", "EMAIL": "fairsid@localhost"}.items()
 }
 
 logger = logging.getLogger(__name__)
@@ -98,7 +94,7 @@ def try_settings(folder: Path, changes: list[dict[str, Any]]) -> list[Trial]:
             is_current = flatten(settings.model_dump()) == current
             trial = Trial(name=f"trial-{number}", settings=its, is_current=is_current)
             replace_text(home / PARAMS, params)
-            trial.error = _run(home, trial.name)
+            trial.error = _run(Workspace(home, settings), trial.name)
             if trial.error is None:
                 trial.figures = Figures.model_validate_json((home / FIGURES).read_bytes())
             trials.append(trial)
@@ -136,6 +132,10 @@ def _copy_of(workspace: Workspace) -> Path:
     (home / ".gitignore").write_text("/*/\n")
     wire_up(Workspace(home, workspace.settings))
     with Git.init(str(home)) as git:
+        config = git.dulwich.repo.get_config()  # DVC commits each experiment.
+        config.set(b"user", b"name", b"fairsid")
+        config.set(b"user", b"email", b"fairsid@localhost")
+        config.write_to_path()
         git.add([path.name for path in home.iterdir() if path.is_file()])
         git.dulwich.repo.get_worktree().commit(
             b"The workspace as it was", b"fairsid <fairsid@localhost>", no_verify=True, sign=False
@@ -154,19 +154,11 @@ def _inputs(workspace: Workspace) -> Iterator[str]:
             yield name
 
 
-def _run(home: Path, name: str) -> str | None:
+def _run(workspace: Workspace, name: str) -> str | None:
     """Why it failed, if it did."""
-    (marker := home / ".fairsid" / STOPPED).unlink(missing_ok=True)
-    command = [sys.executable, "-P", "-m", "dvc", "exp", "run", "--name", name, "trial"]
-    environment = os.environ | AUTHOR | {"SHELL": "/bin/sh", "FAIRSID_PYTHON": sys.executable}
-    with subprocess.Popen(
-        command, cwd=home, env=environment, stdout=subprocess.PIPE, text=True
-    ) as dvc:
-        for line in dvc.stdout or ():
-            if line.startswith(LOG_PREFIX):
-                logger.info("%s", line.removeprefix(LOG_PREFIX).rstrip())
-    if not dvc.returncode:
-        return None
-    with suppress(OSError, ValueError):
-        return json.loads(marker.read_text())[1]
-    return "It crashed."
+    try:
+        with running_commands(workspace) as (repo, _):
+            repo.experiments.run(["trial"], name=name)
+    except FairsidError as error:
+        return str(error)
+    return None

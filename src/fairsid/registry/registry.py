@@ -77,7 +77,7 @@ class Registry:
         """One that was deleted in MLflow is known by its bundle alone."""
         record, bundle = self._versions.get(version), self.store.bundle(version)
         tags = record.tags if record else {"note": "Its record was deleted in MLflow."}
-        created = record.creation_timestamp // 1000 if record else int(bundle.stat().st_mtime)
+        created = record.created // 1000 if record else int(bundle.stat().st_mtime)
         return Version(
             version=version,
             champion=version == self.store.champion(),

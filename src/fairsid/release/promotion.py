@@ -12,7 +12,7 @@ from fairsid.audit.gate import judge
 from fairsid.audit.results import Verdict
 from fairsid.recommend.recommender import Recommender
 from fairsid.registry.registry import open_registry
-from fairsid.stages.code_hashes import stage_hashes
+from fairsid.stages.code_hashes import remembered_hashes
 from fairsid.store.bundle import Bundle, BundleFacts
 from fairsid.store.manifest import is_sound
 from fairsid.store.snapshot import Snapshot
@@ -33,7 +33,9 @@ def register(workspace: Workspace, bundle: Path | None = None) -> int:
     """bundle: by default, the one that the stages made."""
     facts = BundleFacts.load(bundle := bundle or workspace.bundle)
     parameters = flatten(facts.settings) | flatten({"hashes": facts.data.hashes})
-    origin = {"fairsid": facts.fairsid_version} | flatten({"code": stage_hashes()})
+    origin = {"fairsid": facts.fairsid_version} | flatten(
+        {"code": remembered_hashes(workspace.scratch)}
+    )
     origin |= {"baseline": facts.baseline} if facts.baseline else {}
     with suppress(SCMError, KeyError), Git(str(workspace.root)) as git:  # Either: no commit yet.
         origin["commit"] = git.get_rev()

@@ -1,7 +1,9 @@
 """Bring the served snapshot up to date with no training, and send it to the replicas."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,10 +17,11 @@ from fairsid.id_index import without
 from fairsid.release.delisting import delisted, record_listed
 from fairsid.release.package import outgoing_snapshot, repackage
 from fairsid.release.writer import claim
+from fairsid.stages.code_hashes import source_hash
 from fairsid.store.amendments import NO_IDS, Amendments
 from fairsid.store.location import Location
 from fairsid.store.lock import writing
-from fairsid.store.manifest import is_sound, verify
+from fairsid.store.manifest import checksum, is_sound, verify
 from fairsid.store.snapshot import Snapshot, read_table
 from fairsid.store.store import Store
 from fairsid.tokenizer.text import EmbedSettings, text_vectors
@@ -28,11 +31,14 @@ from fairsid.workspace.forgotten import Forgotten
 from fairsid.workspace.intake import accept_proposed
 from fairsid.workspace.workspace import Workspace
 
+MADE = "last-snapshot"
+
 logger = logging.getLogger(__name__)
 
 
 def refresh_snapshot(workspace: Workspace) -> None:
-    snapshot, store, dataset = workspace.snapshot(), workspace.store, workspace.dataset
+    store, dataset, grounds = workspace.store, workspace.dataset, _grounds(workspace)
+    snapshot = _made_already(workspace, grounds) or workspace.snapshot()
     listed = snapshot.item_ids.filter(dataset.listed)
     snapshot = snapshot.with_carts(snapshot.carts)  # Before the lock, since it takes seconds.
     with writing(store):
@@ -46,6 +52,7 @@ def refresh_snapshot(workspace: Workspace) -> None:
         after = with_added(workspace, before, added, snapshot)
         after = replace(after, delisted=delisted(workspace, before.delisted, served, listed))
         store.set_current("snapshot", snapshot.save)
+        replace_text(workspace.scratch / MADE, f"{grounds} {store.snapshot().name}")
         set_amendments(store, after)
         record_listed(store, listed)
         accept_proposed(workspace)
@@ -54,6 +61,22 @@ def refresh_snapshot(workspace: Workspace) -> None:
     if gone := len(without(after.delisted, before.delisted)):
         logger.info("%d items have left the catalogue or its stock, and so the lists.", gone)
         repackage(workspace)
+
+
+def _grounds(workspace: Workspace) -> str:
+    """A hash of all that a snapshot is made from."""
+    files = *sorted((workspace.output("validate") / "dataset").iterdir()), workspace.vectors
+    parts = source_hash(), *map(checksum, files), *sorted(Forgotten(workspace.root).hashes)
+    return sha256(" ".join(parts).encode()).hexdigest()
+
+
+def _made_already(workspace: Workspace, grounds: str) -> Snapshot | None:
+    """Counting the log and fitting the carts again would give the one that is served."""
+    with writing(workspace.store), suppress(OSError, FairsidError):
+        folder = workspace.store.snapshot()
+        if (workspace.scratch / MADE).read_text() == f"{grounds} {folder.name}":
+            return Snapshot.load(folder)
+    return None
 
 
 def _still_needed(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
-from fairsid.stages.code_hashes import stage_hashes
+from fairsid.stages.code_hashes import remembered_hashes
 from fairsid.store.manifest import checksum
 from fairsid.training.generator.workers import is_local_leader
 from fairsid.workspace.parent import read_pin
@@ -21,7 +21,7 @@ def checkpoint(workspace: Workspace, stage: str) -> Iterator[Path]:
     grounds = (
         workspace.settings.of_the_model(),
         read_pin(workspace.root).version,
-        stage_hashes()[stage],
+        remembered_hashes(workspace.scratch)[stage],
         list(map(checksum, files)),
     )
     folder = workspace.scratch / "checkpoints" / stage

@@ -1,11 +1,15 @@
 """A hash of each stage's code, so that a changed fairsid reruns just the stages it affects."""
 
 import ast
+import json
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
+from fairsid.files import replace_text
 from fairsid.workspace.template import PACKAGE, STAGES
 
 # They say where things lie, how they are copied and what is shown, and shape no output.
@@ -36,6 +40,24 @@ LOADED = {
 
 def stage_hashes(package: Path = PACKAGE) -> dict[str, str]:
     return {stage: _hash(package, f"stages/{stage}.py") for stage in STAGES}
+
+
+def remembered_hashes(scratch: Path, package: Path = PACKAGE) -> dict[str, str]:
+    """Parsing the code takes a second, so a workspace keeps them until a byte of it changes."""
+    file, source = scratch / "code-hashes.json", source_hash(package)
+    with suppress(OSError, ValueError, KeyError):
+        return json.loads(file.read_bytes())[source]
+    hashes = stage_hashes(package)
+    with suppress(OSError):  # Launched processes may write it at the same time.
+        replace_text(file, json.dumps({source: hashes}))
+    return hashes
+
+
+@cache
+def source_hash(package: Path = PACKAGE) -> str:
+    """Of every byte of the code."""
+    files = sorted(path for pattern in ("*.py", "*.html") for path in package.rglob(pattern))
+    return sha256(b"\0".join([sys.version.encode(), *map(Path.read_bytes, files)])).hexdigest()
 
 
 def _hash(package: Path, stage: str) -> str:

@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path
 
-from fairsid.data.checks import run_checks
 from fairsid.data.findings import DataFindings
 from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import Inputs
+from fairsid.workspace.live.checker import check
 from fairsid.workspace.memory import check_memory
 from fairsid.workspace.sources import tracked_copies
 from fairsid.workspace.workspace import Workspace
@@ -19,13 +19,13 @@ def run(workspace: Workspace, output: Path) -> None:
 
 
 def validate(inputs: Inputs, workspace: Workspace, output: Path) -> None:
-    checks = run_checks(inputs, workspace.expectations)
+    checks = check(inputs, workspace.expectations)
     for note in inputs.summary.notes:
         logger.info("%s", note)
-    for check in checks:
-        if not check.passed:
+    for result in checks:
+        if not result.passed:
             logger.warning(
-                'The check "%s" failed on %s: %s.', check.description, check.table, check.detail
+                'The check "%s" failed on %s: %s.', result.description, result.table, result.detail
             )
     dataset = prepare(inputs, workspace.settings.split, workspace.settings.objective)
     check_memory(dataset, workspace.settings)

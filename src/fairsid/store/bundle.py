@@ -22,14 +22,14 @@ from fairsid.ranking.ranker import Ranker
 from fairsid.ranking.scorer import Scorer
 from fairsid.ranking.state import State, Vocabulary
 from fairsid.store import format_2
-from fairsid.store.manifest import seal, verify
+from fairsid.store.manifest import AUDIT, seal, verify
 from fairsid.store.snapshot import Snapshot, read_table
 from fairsid.tensor_files import Stored, load_tensors, save_tensors
 from fairsid.tokenizer.drift import Lineage
 from fairsid.tokenizer.tokenizer import Tokenizer
 from fairsid.tokenizer.vectors import ItemVectors, same_space
 
-AUDIT, AUDITED, WARM_START = "audit.json", "audited-", "warm-start.safetensors"
+AUDITED, WARM_START = "audited-", "warm-start.safetensors"
 
 logger = logging.getLogger(__name__)
 

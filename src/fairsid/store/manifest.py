@@ -1,13 +1,16 @@
 """A folder's format version and checksums."""
 
 import json
+import time
+from functools import lru_cache
 from hashlib import file_digest, sha256
 from pathlib import Path
 
 from fairsid.errors import FairsidError
 
 FORMAT = 3  # The newest that is read.
-MANIFEST = "manifest.json"
+MANIFEST, AUDIT = "manifest.json", "audit.json"
+COARSEST_CLOCK = 2  # Seconds between a file system's timestamps.
 
 
 def seal(folder: Path, layout: int = 1) -> None:
@@ -54,5 +57,14 @@ def short_name(folder: Path) -> str:
 
 
 def checksum(path: Path) -> str:
+    """A process reads a file once while it stays as it is. Every write moves its `st_ctime`."""
+    status = path.stat()
+    if time.time() - status.st_ctime < COARSEST_CLOCK:  # A write in the same tick would not show.
+        return _checksum.__wrapped__(path)
+    return _checksum(path, status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(1024)
+def _checksum(path: Path, *state: int) -> str:
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()

@@ -3,47 +3,19 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAMLError
 
 from fairsid.errors import InputError
 from fairsid.files import replace_text
 from fairsid.overrides import apply_overrides
 from fairsid.training.recipes import AUTO, FOLLOW_THE_RECIPE
 from fairsid.workspace.settings import PipelineSettings, flatten
-from fairsid.workspace.template import PARAMS
-
-
-def params_path(folder: Path) -> Path:
-    path = folder / PARAMS
-    if not path.is_file():
-        raise InputError(
-            f"{folder.resolve()} is not a workspace: it has no {PARAMS}.\n"
-            "Make one with `fairsid init`, or name one with -C."
-        )
-    return path
-
-
-def yaml_for_editing() -> YAML:
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 4096
-    yaml.representer.add_representer(
-        type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
-    )
-    return yaml
-
-
-def read_yaml(path: Path) -> Any:
-    try:
-        values = yaml_for_editing().load(path)
-    except YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(values, dict):
-        raise InputError(f"{path} holds no settings. Restore it from Git or a new workspace.")
-    return values
+from fairsid.workspace.template import params_path, read_yaml, yaml_for_editing, yaml_values
 
 
 def migrate(values: Any) -> list[str]:
@@ -80,6 +52,11 @@ def _retire_new_item_budget(values: Any) -> list[str]:
     ]
 
 
+def read_settings(folder: Path) -> PipelineSettings:
+    migrate(values := deepcopy(yaml_values(params_path(folder))))
+    return apply_overrides(PipelineSettings, values, {})
+
+
 def read_params(folder: Path, overrides: Mapping[str, Any]) -> tuple[PipelineSettings, str]:
     """The settings with these changes, and the text that would store them. Nothing is written."""
     migrate(values := read_yaml(params_path(folder)))
@@ -91,10 +68,9 @@ def read_params(folder: Path, overrides: Mapping[str, Any]) -> tuple[PipelineSet
 @contextmanager
 def overriding(folder: Path, overrides: Mapping[str, Any]) -> Iterator[None]:
     """They are kept in params.yaml, unless what follows ends in bad input."""
-    path, (_, changed) = params_path(folder), read_params(folder, overrides)
-    original = path.read_text("utf-8")
+    original = (path := params_path(folder)).read_text("utf-8")
     if overrides:
-        replace_text(path, changed)
+        replace_text(path, read_params(folder, overrides)[1])
     try:
         yield
     except InputError:

@@ -11,8 +11,18 @@ from typing import Any
 from fairsid.errors import InputError
 from fairsid.files import replace_text
 from fairsid.tokenizer.text import LATIN
-from fairsid.workspace.params import migrate, params_path, read_yaml, yaml_for_editing
-from fairsid.workspace.template import PARAMS, PIPELINE, STAGES, TEMPLATE, TEMPLATE_FILES
+from fairsid.workspace.params import migrate
+from fairsid.workspace.template import (
+    PARAMS,
+    PIPELINE,
+    STAGES,
+    TEMPLATE,
+    TEMPLATE_FILES,
+    params_path,
+    read_yaml,
+    yaml_for_editing,
+    yaml_values,
+)
 
 # As the last release laid them down. What differs from them in a workspace is the user's edit.
 RELEASED = Path(__file__).parent / "released"
@@ -24,7 +34,7 @@ _ABSENT: Any = object()
 
 
 def require_upgraded(root: Path) -> None:
-    params, pipeline = read_yaml(params_path(root)), read_yaml(root / PIPELINE)
+    params, pipeline = yaml_values(params_path(root)), yaml_values(root / PIPELINE)
     missing = [f"{part} in {PIPELINE}" for part in _lacking(pipeline)]
     missing += [f"the setting {key} in {PARAMS}" for key in _unlisted(params)]
     missing += [f"today's imports in {name}" for name in FLOWS if _is_outdated(root / name)]

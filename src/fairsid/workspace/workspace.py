@@ -19,7 +19,7 @@ from fairsid.store.manifest import is_sound
 from fairsid.store.snapshot import Snapshot
 from fairsid.store.store import Store
 from fairsid.tokenizer.vectors import ItemVectors
-from fairsid.workspace.params import operating_settings, read_params
+from fairsid.workspace.params import operating_settings, read_settings
 from fairsid.workspace.settings import PipelineSettings
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class Workspace:
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
-        return cls(Path(folder).resolve(), read_params(Path(folder), {})[0])
+        return cls(Path(folder).resolve(), read_settings(Path(folder)))
 
     @classmethod
     def for_operations(cls, folder: str | Path) -> Self:
@@ -75,6 +75,16 @@ class Workspace:
     def output(self, stage: str) -> Path:
         """DVC deletes this folder before the stage reruns, so nothing is served from it."""
         return self.root / "artifacts" / stage
+
+    @cached_property
+    def settled(self) -> set[str]:
+        """The stages that this run has brought up to date."""
+        return set()
+
+    def unload(self) -> None:
+        """For when the first stage's outputs change."""
+        for name in ("dataset", "findings", "before_test"):
+            vars(self).pop(name, None)
 
     @cached_property
     def dataset(self) -> Dataset:
