@@ -10,16 +10,15 @@ from fairsid.data.checks import write_default_suites
 from fairsid.data.reading.id_files import IdSource
 from fairsid.data.reading.inputs import Source, read_inputs
 from fairsid.errors import InputError
+from fairsid.flow.early_checks import check_settings_against
 from fairsid.overrides import apply_overrides
 from fairsid.progress import showing_log
 from fairsid.recommend.recommender import Recommender
 from fairsid.recommend.rows import Rows
-from fairsid.recommend.where import column_name
 from fairsid.stages import run_stage
 from fairsid.stages.validate import validate
 from fairsid.store.amendments import Amendments
 from fairsid.store.bundle import Bundle
-from fairsid.training.calibrate import item_columns
 from fairsid.workspace.settings import PipelineSettings, flatten
 from fairsid.workspace.template import STAGES
 from fairsid.workspace.workspace import Workspace
@@ -71,9 +70,7 @@ def fit(
         workspace = Workspace(Path(scratch), checked)
         write_default_suites(workspace.expectations)
         validate(inputs, workspace, workspace.output("validate"))
-        if checked.debias.column:  # Refused now, and not after all the training.
-            column_name(workspace.dataset.items, checked.debias.column)
-        item_columns(workspace.dataset, checked.calibrate)
+        check_settings_against(workspace.dataset, checked)
         for number, stage in enumerate(STAGES[1:], 2):
             logger.info("Stage %d of %d: %s", number, len(STAGES), stage)
             run_stage(workspace, stage)

@@ -10,13 +10,12 @@ from fairsid.data.prepare import prepare
 from fairsid.data.reading.inputs import Inputs
 from fairsid.errors import TransientError
 from fairsid.flow.dvc import wire_up
+from fairsid.flow.early_checks import check_settings_against
 from fairsid.flow.orphans import no_orphans
 from fairsid.hardware import pick_device
-from fairsid.recommend.where import column_name
 from fairsid.release.writer import check_writer
 from fairsid.stages.code_hashes import remembered_hashes
 from fairsid.store.location import Location
-from fairsid.training.calibrate import item_columns
 from fairsid.workspace.amending import current_amendments
 from fairsid.workspace.dvc_cache import pruning_the_cache
 from fairsid.workspace.export_profile import Profile
@@ -47,11 +46,7 @@ def take_in(workspace: Workspace, accept_input: bool = False) -> DatasetFacts:
         profile = checked(workspace, export := staged.read_export(), accept_input)
         inputs = staged.complete(export)
         dataset = prepare(inputs, workspace.settings.split, workspace.settings.objective)
-        if column := workspace.settings.debias.column:
-            column_name(dataset.items, column)  # Refused now, and not after all the training.
-        if dataset.given_ids is not None:
-            workspace.settings.check_levels(dataset.given_ids.num_columns - 1)
-        item_columns(dataset, workspace.settings.calibrate)
+        check_settings_against(dataset, workspace.settings)
         check_memory(dataset, workspace.settings)
         staged.commit()
     propose(workspace, profile)

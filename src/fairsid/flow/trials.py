@@ -21,8 +21,8 @@ from fairsid.files import replace_text
 from fairsid.flow.commands import running_commands
 from fairsid.flow.dvc import wire_up
 from fairsid.flow.orphans import no_orphans
+from fairsid.flow.trial_stage import FIGURES, Figures
 from fairsid.overrides import parse_overrides
-from fairsid.stages.trial import FIGURES, Figures
 from fairsid.workspace.forgotten import FORGOTTEN, KEY_FILE
 from fairsid.workspace.lock import locked
 from fairsid.workspace.params import read_params
@@ -37,7 +37,7 @@ TRIALS = ".fairsid/trials"
 OTHER_REQUESTS = ("data", "split", "objective")
 NO_PART = ("retrain", "launch", "intake", "gate", "registry", "serve")
 STAGE = {
-    "cmd": f"{shlex.quote(sys.executable)} -P -m fairsid.stages.trial {FIGURES}",
+    "cmd": f"{shlex.quote(sys.executable)} -P -m fairsid.flow.trial_stage {FIGURES}",
     "deps": ["artifacts/validate/dataset", "artifacts/rank", "artifacts/calibrate"],
     "params": ["seed", "device", "debias", {"code.json": ["balance"]}],
     "metrics": [{FIGURES: {"cache": False}}],
