@@ -19,7 +19,7 @@ from fairsid.ranking.sources.search import Search
 from fairsid.ranking.threads import in_threads
 
 MAX_RANKED = 2000  # So many allowed items are all ranked. More are searched as a mask.
-LISTED_PER_BATCH, BATCH = 2**20, min(64, MAX_ROWS)
+LISTED_PER_BATCH, BATCH = 2**20, min(128, MAX_ROWS)
 
 
 class Ranked(NamedTuple):
