@@ -235,7 +235,8 @@ recommend:
   exclude_seen: auto
   # A source scores up to this many items, which beats a search.
   exact_up_to: 30000
-  # Prefixes kept at the last generated level. auto: 96, or the recipe's.
+  # How wide a search is: the items scored for each candidate, or under a paper's recipe the IDs
+  # kept. auto: 96, or the recipe's.
   beam_width: auto
 
 calibrate:

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from fairsid.compiled.selection import highest
 from fairsid.data.histories import Histories, Queries
 from fairsid.model.compiled_layers import gelu
-from fairsid.model.generator import Generator
 from fairsid.model.rounded import Rounded
 from fairsid.ragged import Ragged
 from fairsid.ranking import lists
@@ -70,26 +69,33 @@ def test_a_compiled_ranker_gives_the_network_s_logits(widths, outputs, pairs):
 
 @pytest.mark.parametrize("dimensions", [[7], [5, 8], [128]])
 @pytest.mark.parametrize("requests", [1, 14])
-def test_an_8_bit_search_misses_only_what_rounding_explains(random_model, dimensions, requests):
-    generator, random = Generator(random_model(items=300)), np.random.default_rng(0)
-    tables = [
-        (1 + n + (1 + n) * random.normal(size=(300, d))).astype("f")
-        for n, d in enumerate(dimensions)
-    ]
+def test_an_8_bit_search_misses_only_what_rounding_explains(dimensions, requests):
+    random, every = np.random.default_rng(0), np.arange(300)
+    tables = [random.normal(1 + n, 1 + n, (300, d)).astype("f") for n, d in enumerate(dimensions)]
     queries = [random.normal(size=(requests, size)).astype("f") for size in dimensions]
-    holds, allowed, every = np.arange(300) % 7 > 0, np.arange(300) % 5 > 0, np.arange(300)
-    index = VectorIndex(
-        generator, holds, *(Rounded.of(its, generator.by_id, every) for its in tables)
-    )
+    holds, mask = every % 7 > 0, ItemMask(every % 5 > 0)
+    index = VectorIndex(holds, *(Rounded(table, every) for table in tables))
     exact = sum(query @ table.T for query, table in zip(queries, tables, strict=True))
     barred = random.random(exact.shape) < 0.1
-    keys = index.best(queries, 20, keys_of(*barred.nonzero()), ItemMask(allowed))
-    slack, admitted = 0.05 * exact.std(1), np.where(holds & allowed & ~barred, exact, -np.inf)
-    rows, items = pairs_of(keys)
-    assert np.bincount(pairs_of(np.unique(keys))[0]).tolist() == [20] * requests
-    assert (admitted[rows, items] > (np.sort(admitted)[:, -20] - slack)[rows]).all()
-    scores = index.scores(queries, keys_of(0, every[holds]))
-    assert np.corrcoef(scores, exact[0, holds])[0, 1] > 0.999
+    asked = queries, 20, keys_of(*barred.nonzero()), mask
+    slack, admitted = 0.05 * exact.std(1), np.where(holds & mask.allowed & ~barred, exact, -np.inf)
+    for keys in (index.best(*asked), index.near(*asked, 300)):
+        rows, items = pairs_of(keys)
+        assert np.bincount(pairs_of(np.unique(keys))[0]).tolist() == [20] * requests
+        assert (admitted[rows, items] > (np.sort(admitted)[:, -20] - slack)[rows]).all()
+    rows, items = pairs_of(np.unique(index.near(*asked, 1)))
+    assert np.bincount(rows[np.isfinite(admitted[rows, items])]).tolist() == [20] * requests
+    assert not len(index.near(*asked[:3], ItemMask(~holds), 50))
+
+
+def test_the_nearest_cells_hold_most_of_the_best_items():
+    random, every = np.random.default_rng(0), np.arange(10_040)
+    table = random.normal(size=(60, 32))[random.integers(60, size=len(every))]
+    table = (table + 0.7 * random.normal(size=table.shape)).astype("f")
+    table /= np.linalg.norm(table, axis=1, keepdims=True)
+    queries, index = table[-40:], VectorIndex(every < 10_000, Rounded(table, every[:10_000]))
+    exact = keys_of(every[:40, None], (queries @ table[:10_000].T).argsort()[:, -20:])
+    assert np.isin(exact, index.near([queries], 20, every[:0], None, 500)).mean() > 0.95
 
 
 def test_neighbours_are_summed_over_a_history_s_weightiest_items(merchant):

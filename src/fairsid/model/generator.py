@@ -75,25 +75,12 @@ class Generator:
         return np.ascontiguousarray(self.model.items.vectors.cpu().numpy(), "f")
 
     @cached_property
-    def id_order(self) -> Array:
-        return self.model.items.prefix_order().cpu().numpy()
-
-    @cached_property
-    def by_id(self) -> Array:
-        """The items in the order of the rounded tables, in which a prefix's lie together."""
-        return self.id_order.argsort(stable=True)
-
-    @cached_property
-    def place_by_id(self) -> Array:
-        return self.by_id.argsort().astype("i")
-
-    @cached_property
     def rounded_units(self) -> Rounded:
-        return Rounded.of(self.unit_rows, self.by_id, self.trained)
+        return Rounded(self.unit_rows, self.trained)
 
     @cached_property
     def rounded_vectors(self) -> Rounded:
-        return Rounded.of(self.vector_rows, self.by_id, self.trained)
+        return Rounded(self.vector_rows, self.trained)
 
     def log_totals(self, queries: Array) -> Array:
         """[requests] an estimate of the log-sum-exp of the dense logits, which are bounded."""

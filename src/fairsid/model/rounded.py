@@ -1,28 +1,108 @@
-"""Item vectors in 8 bits, which a search reads four times as fast."""
+"""Item vectors in 8 bits, which a search reads four times as fast, and their cells."""
 
-from typing import NamedTuple, Self
+from functools import cached_property
+from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from fairsid.compiled import kernel
+from fairsid.compiled.products import add_product, panels_of
+from fairsid.compiled.tiles import LANES, ROWS
 from fairsid.ragged import Array
 
 MOST = np.float32(127)
 MOST_ASKED = np.float32(511)  # In a query. Sums of 32,000 products still fit 32 bits.
+SAMPLED_PER_CELL, ROUNDS, ITEMS_PER_CHUNK = 64, 6, 2**14
 
 
-class Rounded(NamedTuple):
+class Cells(NamedTuple):
+    """Items by their nearest centre, as in an inverted file."""
+
+    centres: Array  # As panels.
+    cell_of: Array  # [items]
+    order: Array  # [items] cell by cell.
+    places: Array  # [items] in that order,
+    rows: Array  # and their rounded rows.
+
+
+class Rounded:
     """Taken about the middle of each dimension, which changes no order of products."""
 
-    rows: Array
-    step: np.float32  # What 1 stands for.
+    def __init__(self, table: Array, measured: Array) -> None:
+        """measured: the items that set the range and the cells, so that others change neither."""
+        self.table, self.measured, (low, high) = table, measured, _ranges(table, measured)
+        self.middle = (low + high) / 2
+        self.step = np.float32(max(1e-9, (high - low).max() / 2)) / MOST  # What 1 stands for.
 
-    @classmethod
-    def of(cls, table: Array, order: Array, measured: Array) -> Self:
-        """The rows in this order. measured: those that set the range, which others are held to."""
-        low, high = _ranges(table, measured)
-        step = np.float32(max(1e-9, (high - low).max() / 2)) / MOST
-        return cls(_rounded(table, order, (low + high) / 2, step), step)
+    def rows(self, items: Array) -> Array:
+        return _rounded(self.table, items, self.middle, self.step)
+
+    @cached_property
+    def cells(self) -> Cells:
+        """By spherical k-means on the first items, which are in a shuffled order."""
+        count = max(1, isqrt(len(self.measured)))
+        sample = self.table[self.measured[: SAMPLED_PER_CELL * count]]
+        centres = sample[:count].copy()
+        for _ in range(ROUNDS):
+            _move(centres, sample, _nearest(_panels(centres), count, rounded_queries(sample)))
+        panels, chunks = _panels(centres), range(0, len(self.table), ITEMS_PER_CHUNK)
+        parts = (rounded_queries(self.table[at : at + ITEMS_PER_CHUNK]) for at in chunks)
+        cell_of = np.concatenate([_nearest(panels, count, part) for part in parts])
+        order = cell_of.argsort(stable=True)
+        return Cells(panels, cell_of, order, order.argsort().astype("i"), self.rows(order))
+
+
+def paired_panels(rows: Array) -> Array:
+    """What `products` takes."""
+    return panels_of(np.pad(rows, [(0, 0), (0, rows.shape[1] % 2)]).view(np.int16))
+
+
+def _panels(centres: Array) -> Array:
+    every = np.arange(len(centres))
+    return paired_panels(Rounded(centres, every).rows(every))
+
+
+@kernel
+def products(queries: Array, panels: Array) -> Array:
+    """[queries, at least as many as the table's rows]. queries: from `rounded_queries`."""
+    scores = np.zeros((len(queries) + ROWS - 1, len(panels) * LANES), np.int32)
+    add_product(scores, queries.view(np.int32), panels)
+    return scores[: len(queries)]
+
+
+@kernel
+def place_of_most(scores: Array) -> int:
+    most, place = scores[0], np.int32(len(scores))
+    for at in range(len(scores)):
+        most = max(most, scores[at])
+    for at in range(len(scores)):
+        place = min(place, np.int32(at if scores[at] == most else len(scores)))
+    return int(place)
+
+
+@kernel
+def _nearest(panels: Array, count: int, queries: Array) -> Array:
+    cells = np.empty(len(queries), np.int16)
+    for first in range(0, len(queries), 64):
+        scores = products(queries[first : first + 64], panels)
+        for row in range(len(scores)):
+            cells[first + row] = place_of_most(scores[row][:count])
+    return cells
+
+
+@kernel
+def _move(centres: Array, sample: Array, cells: Array) -> None:
+    """Each centre counts as one of its items, so that an empty cell stays where it is."""
+    for row, cell in enumerate(cells):
+        for at in range(centres.shape[1]):
+            centres[cell, at] += sample[row, at]
+    for cell in range(len(centres)):
+        squares = np.float32(1e-24)
+        for at in range(centres.shape[1]):
+            squares += centres[cell, at] ** 2
+        for at in range(centres.shape[1]):
+            centres[cell, at] /= np.sqrt(squares)
 
 
 @kernel

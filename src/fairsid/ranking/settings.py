@@ -16,7 +16,11 @@ class RecommendSettings(Settings):
         30_000, ge=0, description="A source scores up to this many items, which beats a search."
     )
     beam_width: int = Field(
-        96, ge=1, le=1024, description="Prefixes kept at the last generated level."
+        96,
+        ge=1,
+        le=1024,
+        description="How wide a search is: the items scored for each candidate, or under a "
+        "paper's recipe the IDs kept.",
     )
 
     def policy(self, exclude_seen: bool, sources: dict[str, int]) -> Policy:

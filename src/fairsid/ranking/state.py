@@ -121,16 +121,16 @@ class State:
 
     @cached_property
     def trained_items(self) -> VectorIndex:
-        return VectorIndex(self.generator, self.generator.counts > 0, self.generator.rounded_units)
+        return VectorIndex(self.generator.counts > 0, self.generator.rounded_units)
 
     @cached_property
     def items_with_events(self) -> VectorIndex:
-        return VectorIndex(self.generator, self.activity.counts > 0, self.generator.rounded_vectors)
+        return VectorIndex(self.activity.counts > 0, self.generator.rounded_vectors)
 
     @cached_property
     def items_without_events(self) -> VectorIndex:
-        tables = self.generator.rounded_units, self.generator.rounded_vectors
-        return VectorIndex(self.generator, self.activity.counts == 0, *tables)
+        tables = self.generator.rounded_vectors, self.generator.rounded_units
+        return VectorIndex(self.activity.counts == 0, *tables)
 
     @cached_property
     def neighbours(self) -> Tables:

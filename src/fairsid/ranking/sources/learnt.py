@@ -13,13 +13,12 @@ from fairsid.ranking.sources.search import Search
 
 def generated(search: Search, count: int) -> Array:
     """The generative model's choice."""
-    index, queries = search.state.trained_items, [search.profiles.dense]
-    return search.nearest(index, queries, count, lambda: _generated(search, count)[0])
+    return search.nearest(search.state.trained_items, [search.profiles.dense], count)
 
 
 def by_id(search: Search, count: int) -> Array:
     """The beam's items, the user's own too. What is in demand makes up for any that are barred."""
-    search.profiles.beam = beam(search, count)
+    search.profiles.beam = beam(search, max(count, search.policy.beam_width))
     keys, columns = search.profiles.beam
     prompted = search.profiles.lengths[pairs_of(keys)[0]] > 0
     found = search.best(keys[prompted], columns["log_prob"][prompted], count, search.excluded)
@@ -29,15 +28,7 @@ def by_id(search: Search, count: int) -> Array:
     return keys[best_of_each_row(rows, scores, count)[0]]
 
 
-def beam(search: Search, count: int) -> Sums:
-    keys, members, log_probs = _generated(search, count)
-    order = keys.argsort()
-    of_items = log_probs + search.state.generator.log_shares[members]
-    return Sums(keys[order], {"log_prob": of_items[order]})
-
-
-def _generated(search: Search, count: int) -> tuple[Array, Array, Array]:
-    """Keys, their places among the trained items, and their IDs' log-probabilities."""
+def beam(search: Search, width: int) -> Sums:
     generator, mask, is_open, barred = search.state.generator, search.mask, None, None
     if mask:
         holds = mask.allowed
@@ -46,21 +37,18 @@ def _generated(search: Search, count: int) -> tuple[Array, Array, Array]:
         rows, items = pairs_of(search.excluded)
         members = generator.member[items]
         barred = rows[members >= 0], members[members >= 0]
-    start, width = search.profiles.prefixes, max(count, search.policy.beam_width)
+    start = search.profiles.prefixes
     rows, members, log_probs = beam_search(generator, start, width, is_open, barred)
-    return keys_of(rows, generator.trained[members]), members, log_probs
+    order = (keys := keys_of(rows, generator.trained[members])).argsort()
+    return Sums(keys[order], {"log_prob": (log_probs + generator.log_shares[members])[order]})
 
 
 def text(search: Search, count: int) -> Array:
     """Items whose vectors are like those of the last items."""
-    index = search.state.items_with_events
-    return search.nearest(
-        index, [search.profiles.text], count, lambda: search.around_the_last_items(index)
-    )
+    return search.nearest(search.state.items_with_events, [search.profiles.text], count)
 
 
 def new(search: Search, count: int) -> Array:
     """The same among items with no event, which nothing else would reach."""
-    index, profiles = search.state.items_without_events, search.profiles
-    queries = [profiles.dense * TEMPERATURE, profiles.text]
-    return search.nearest(index, queries, count, lambda: search.around_the_last_items(index))
+    queries = [search.profiles.text, search.profiles.dense * TEMPERATURE]
+    return search.nearest(search.state.items_without_events, queries, count)

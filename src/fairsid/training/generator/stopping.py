@@ -34,8 +34,7 @@ class Stopping:
 
     def __init__(self, dataset: Dataset, settings: RecommendSettings) -> None:
         self.dataset, self.requests = dataset, _requests(dataset).sample(MAX_REQUESTS)
-        self.policy = settings.policy(True, {}).model_copy(update={"beam_width": BEAM})
-        self.served_beam = settings.beam_width
+        self.policy = settings.policy(True, {})
         self.activity = dataset.activity_before(dataset.refreshes[0])
         self.vocabulary = Vocabulary.of_dataset(dataset)
 
@@ -69,10 +68,10 @@ class Stopping:
         where it passes the tolerance, so that it is not given up for a sliver of fairness.
         """
         # The pieces of a split token each take a beam, so a narrow one would overstate the cost.
-        before = self._ndcg(self.lists(start, learnt, self.served_beam))
+        before = self._ndcg(self.lists(start, learnt, self.policy.beam_width))
 
         def judge(model: GenerativeModel) -> float:
-            lists = self.lists(model, learnt, self.served_beam)
+            lists = self.lists(model, learnt, self.policy.beam_width)
             change = (self._ndcg(lists) - before) / max(before, 1e-9)
             if change < -tolerance:
                 return change
