@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test system-test lint wheel-test oldest-test settings constraints
+.PHONY: demo test system-test lint wheel-test gpu-test oldest-test settings constraints
 
 demo: $(INSTALLED)
 	@test -f demo/params.yaml || $(BIN)/fairsid init demo --sample
@@ -35,6 +35,10 @@ wheel-test: $(INSTALLED)
 	rm -rf dist
 	$(BIN)/python -m build
 	.ci/try-install dist/*.whl
+
+# GPU_PYTHON: an interpreter that already has what `fairsid.fit` imports.
+gpu-test: $(if $(GPU_PYTHON),,$(INSTALLED))
+	PYTHONPATH=src:$$PYTHONPATH $(or $(GPU_PYTHON),$(BIN)/python) benchmarks/gpu.py
 
 oldest-test:
 	.ci/try-oldest
