@@ -1,17 +1,36 @@
-"""Asking for a table's row before it is needed. Candidates' rows are seldom in the cache."""
+"""Laying out and reading tables as the processor's cache likes."""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
+
+from fairsid.ragged import Array
 
 LINE = 64  # Bytes.
 
 
+@register_jitable
+def aligned_bytes(size: int) -> Array:
+    """Zeros from the start of a line, so that no vector is read from two."""
+    spare = np.zeros(size + LINE, np.uint8)
+    start = -np.int64(spare.ctypes.data) % LINE
+    return spare[start : start + size]
+
+
+def aligned(array: Array) -> Array:
+    copy = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[:] = array
+    return copy
+
+
 @intrinsic
 def prefetch(_: Any, table: Any, row: Any) -> Any:
+    """Ask for a row before it is needed. A candidate's is seldom in the cache."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array = context.make_array(table)(context, builder, arguments[0])
         size, flag = builder.extract_value(array.strides, 0), ir.IntType(32)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fairsid.compiled import kernel
+from fairsid.compiled.memory import aligned
 from fairsid.compiled.tiles import LANES, ROWS, add_row, add_tile
 from fairsid.ragged import Array
 
@@ -12,7 +13,7 @@ from fairsid.ragged import Array
 def panels_of(table: Array) -> Array:
     """[rows / LANES, columns, LANES], padded with zeros."""
     padded = np.pad(table, [(0, -len(table) % LANES), (0, 0)])
-    return np.ascontiguousarray(padded.reshape(-1, LANES, table.shape[1]).swapaxes(1, 2))
+    return aligned(padded.reshape(-1, LANES, table.shape[1]).swapaxes(1, 2))
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from fairsid.compiled import kernel
+from fairsid.compiled.memory import aligned
 from fairsid.compiled.products import Linear, linear
 from fairsid.model.backbone import CausalTransformer
 from fairsid.ragged import Array
@@ -47,9 +48,8 @@ class CompiledTransformer(NamedTuple):
             layers = [
                 linear_of(getattr(its, name), getattr(its, norm, None)) for its in backbone.blocks
             ]
-            return np.stack([its.panels for its in layers]), np.stack(
-                [its.biases for its in layers]
-            )
+            panels, biases = map(np.stack, zip(*layers, strict=True))
+            return aligned(panels), biases
 
         norms = *backbone.input_norm.parameters(), *backbone.output_norm.parameters()
         return cls(

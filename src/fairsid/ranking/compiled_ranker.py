@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fairsid.compiled import kernel
+from fairsid.compiled.memory import aligned_bytes
 from fairsid.compiled.tiles import LANES, ROWS, add_tile
 from fairsid.ragged import Array
 from fairsid.ranking.ranker import Ranker
@@ -43,6 +44,10 @@ class CompiledRanker(NamedTuple):
 
     def logits(self, table: Array, has_history: Array) -> Array:
         """[pairs, outputs], as `ranker(ranker.scaled(table.T), has_history)`."""
+        if (spare := LANES - len(has_history)) > 0:
+            return self.logits(
+                np.pad(table, [(0, 0), (0, spare)]), np.pad(has_history, (0, spare))
+            )[:-spare]
         return _logits(table, has_history, *self)
 
 
@@ -58,13 +63,15 @@ def _logits(
     outputs: int,
 ) -> Array:
     logits = np.empty((len(has_history), outputs), np.float32)
-    units, zero = np.zeros((len(biases), LANES), np.float32), np.float32(0)
-    for first in range(0, len(logits), LANES):
-        size = min(LANES, len(logits) - first)
+    units = aligned_bytes(4 * LANES * len(biases)).view(np.float32).reshape(-1, LANES)
+    zero = np.float32(0)
+    for wanted in range(0, len(logits), LANES):
+        first = min(wanted, len(logits) - LANES)  # Only a whole tile's loops are vectorised.
         for feature in range(len(scaling)):
-            low, high, mean, scale = scaling[feature]
-            for pair in range(size):
-                given = table[feature, np.uintp(first + pair)]
+            low, high = scaling[feature, 0], scaling[feature, 1]
+            mean, scale = scaling[feature, 2], scaling[feature, 3]
+            for pair in range(np.uintp(LANES)):
+                given = table[feature, np.uintp(first) + pair]
                 scaled = (min(max(given, low), high) - mean) * scale
                 units[feature, pair] = zero if np.isnan(given) | np.isnan(scaled) else scaled
         for group in range(-(-len(scaling) // ROWS), len(reaches)):
@@ -78,7 +85,7 @@ def _logits(
                 for unit in range(start, start + np.uintp(ROWS)):
                     for pair in range(LANES):
                         units[unit, pair] = max(units[unit, pair], zero)
-        for pair in range(size):
+        for pair in range(LANES):
             for output in range(outputs):
                 place = first_output + outputs * has_history[first + pair] + output
                 logits[first + pair, output] = units[place, pair]

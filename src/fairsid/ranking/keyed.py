@@ -98,16 +98,20 @@ def find(keys: Array, wanted: Array) -> Array:
 
 @kernel
 def look_up(keys: Array, table: Array, wanted: Array, default: float) -> Array:
-    """[columns, wanted]. table: [columns, keys] for the sorted keys."""
-    places, hits, size = find(keys, wanted), np.empty(len(wanted), np.int64), 0
-    for index, place in enumerate(places):
-        hits[size] = index
-        size += place >= 0
+    """[columns, wanted]. table: [columns, keys]. Both lists of keys are distinct and sorted."""
+    hits, places = np.empty(len(wanted) + 1, np.uintp), np.empty(len(wanted) + 1, np.uintp)
+    index = place = size = np.uintp(0)
+    while index < len(wanted) and place < len(keys):
+        own, other = wanted[index], keys[place]
+        hits[size], places[size] = index, place
+        size += np.uintp(own == other)
+        index, place = index + np.uintp(own <= other), place + np.uintp(own >= other)
     found = np.empty((len(table), len(wanted)), np.float32)
     for column in range(len(table)):
-        found[column] = default
-        for index in hits[:size]:
-            found[column, index] = table[column, places[index]]
+        for pair in range(len(wanted)):
+            found[column, pair] = default
+        for hit in range(size):
+            found[column, hits[hit]] = table[column, places[hit]]
     return found
 
 
