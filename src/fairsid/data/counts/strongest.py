@@ -4,9 +4,9 @@ Every weight is above 0. Of equal sums, the first items are kept.
 """
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from fairsid.compiled import kernel
 from fairsid.data.counts.activity import Neighbours
 from fairsid.data.events import Events
 from fairsid.ragged import Array
@@ -51,7 +51,7 @@ def _filled(items: Array, weights: Array, edges: Array) -> Neighbours:
     return Neighbours(items[: edges[-1]].copy(), weights[: edges[-1]].copy(), np.diff(edges))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _product(
     left: tuple[Array, ...],
     right: tuple[Array, ...],
@@ -75,7 +75,7 @@ def _product(
         _keep(owner, sums, found[:size], count, table)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _sequences(
     events: tuple[Array, ...],
     user: Array,
@@ -102,7 +102,7 @@ def _sequences(
         _keep(owner, sums, found[:size], count, table)
 
 
-@njit(nogil=True)
+@kernel
 def _keep(owner: int, sums: Array, found: Array, count: int, table: tuple[Array, ...]) -> None:
     """Append the heaviest of the items `found` to the table, and clear their sums."""
     (items, weights, edges), bits = table, sums.view(np.int32)
