@@ -16,22 +16,20 @@ class Siblings:
 
     def __init__(self, parents: Tensor, tokens: Tensor) -> None:
         """parents, tokens: [items]."""
-        parents, children = torch.stack([parents, tokens]).unique(dim=1)
-        several = parents.bincount()[parents] > 1
-        _, self.parents, self.sizes = parents[several].unique(
-            return_inverse=True, return_counts=True
-        )
-        self.children, self.used = children[several], tokens.unique()
+        held = torch.zeros(int(parents.max()) + 1, int(tokens.max()) + 1, device=tokens.device)
+        held[parents, tokens] = 1
+        held = held[held.sum(1) > 1]
+        self.shares, self.used = held / held.sum(1, keepdim=True), tokens.unique()
 
     def spread(self, values: Tensor) -> Tensor:
         """The children's mean squared distance to their mean, averaged over the parents.
 
         values: [tokens, dimensions].
         """
-        own, sizes = values.index_select(0, self.children), self.sizes[:, None]
-        means = own.new_zeros(len(sizes), own.shape[1]).index_add(0, self.parents, own) / sizes
-        squares = (own - means.index_select(0, self.parents)).square() / sizes[self.parents]
-        return squares.sum() / max(1, len(sizes))
+        values = values[: self.shares.shape[1]]
+        values = values - values.detach()[self.used].mean(0)  # So that no digits cancel.
+        squares, means = self.shares @ values.square().sum(1), self.shares @ values
+        return (squares.sum() - means.square().sum()) / max(1, len(means))
 
 
 class TreeRegularizer:
