@@ -50,6 +50,14 @@ def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return tensor.to(device, non_blocking=True)
 
 
+def padded_rows(count: int, device: torch.device) -> torch.Tensor:
+    """Indices of so many rows, the last repeated to a round number.
+
+    A CPU compiles a bf16 product anew for each shape, which takes longer than the product.
+    """
+    return torch.arange(count + -count % 128, device=device).clamp_(max=count - 1)
+
+
 def reseed(device: torch.device, *numbers: int) -> None:
     """Cheap enough for every step, which `torch.manual_seed` is not."""
     seed = crc32(repr(numbers).encode())

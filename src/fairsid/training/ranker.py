@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from fairsid.hardware import has_bf16, mixed_precision, upload
+from fairsid.hardware import has_bf16, mixed_precision, padded_rows, upload
 from fairsid.model.pairs import row_log_softmax
 from fairsid.progress import track
 from fairsid.ragged import Array, Ragged
@@ -137,8 +137,10 @@ def _loss(ranker: Ranker, batch: Batch) -> Tensor:
 
 
 def _logits(ranker: Ranker, batch: Batch) -> Tensor:
-    with mixed_precision(batch.rows.device):
-        return ranker(batch.scaled, batch.has_history)[:, 0]
+    rows = padded_rows(len(batch.rows), batch.rows.device)
+    with mixed_precision(rows.device):
+        logits = ranker(batch.scaled.index_select(0, rows), batch.has_history[rows])
+    return logits[: len(batch.rows), 0]
 
 
 class _Batches:
@@ -151,7 +153,7 @@ class _Batches:
         )
         chunks = torch.from_numpy(examples.features).split(2**14)
         for target, chunk in zip(self.scaled.split(2**14), chunks, strict=True):
-            padded = torch.nn.functional.pad(chunk, (0, 1), value=math.nan)
+            padded = pad(chunk, (0, 1), value=math.nan)
             target.copy_(ranker.scaled(padded[:, columns].to(self.device).float()))
         self.dtype = torch.bfloat16 if has_bf16(self.device) else torch.float32
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from fairsid.hardware import upload
+from fairsid.hardware import padded_rows, upload
 from fairsid.model.frequency import Correction
 from fairsid.model.item_model import ItemModel
 from fairsid.training.generator.batches import Batch
@@ -54,7 +54,8 @@ class Objective:
         model, positions = self.model, plan.batch.positions[shard]
         sent = plan.items, plan.kept, plan.inputs[shard], plan.targets[shard], plan.negatives
         items, kept, inputs, targets, negatives = (upload(part, model.device) for part in sent)
-        table = model.item_table(items, kept)
+        rows = padded_rows(len(items), model.device)
+        table = model.item_table(items[rows], kept[rows])[: len(items)]
         states = model.backbone(table.index_select(0, inputs), positions)
         queries, units = model.dense_queries(states), normalize(table)
         if self.item_offsets is not None:  # As one more dimension of the dot product.
