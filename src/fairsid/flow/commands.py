@@ -71,13 +71,13 @@ def running_commands(workspace: Workspace) -> Iterator[tuple["Repo", list[str]]]
 def run_for_dvc(folder: Path, stage: str) -> int:
     """In a process of the stage's own."""
     workspace = Workspace.open(folder)
-    if workspace.settings.launch.applies_to(stage):
-        return launch(
-            workspace.settings.launch, "fairsid", "stage", stage, "-C", str(workspace.root)
-        )
     if not is_local_leader():
         logging.getLogger("fairsid").setLevel(logging.ERROR)
     try:
+        if workspace.settings.launch.applies_to(stage):
+            return launch(
+                workspace.settings.launch, "fairsid", "stage", stage, "-C", str(workspace.root)
+            )
         if stage in SHARED_STAGES:
             Workers(workspace.device)  # Each process takes its own GPU before a tensor is on one.
         run_stage(workspace, stage)

@@ -44,7 +44,7 @@ class Cluster:
         from prefect_dask import DaskTaskRunner
 
         name, api = type(work).__name__.strip("_").lower(), _prefect_server()
-        job = task(_run, name=f"{name}-shard", cache_policy=NO_CACHE, persist_result=False)
+        job = task(name=f"{name}-shard", cache_policy=NO_CACHE, persist_result=False)(_run)
         with DaskTaskRunner(address=self.address) as runner:
             client = self._connect(runner, api)
             logger.info("Sending %d shards to %s.", len(shards), self.address)

@@ -1,7 +1,7 @@
 """Machines that train together add up gradients, which means nothing if their inputs differ."""
 
 from fairsid.errors import InputError
-from fairsid.stages.code_hashes import stage_hashes
+from fairsid.stages.code_hashes import remembered_hashes
 from fairsid.store.manifest import checksum
 from fairsid.training.generator.workers import Workers
 from fairsid.workspace.parent import read_pin
@@ -18,7 +18,7 @@ def require_agreement(workspace: Workspace, stage: str) -> None:
         return
     grounds: dict[str, object] = {
         "the stage that is due": stage,
-        "fairsid's code": stage_hashes()[stage],
+        "fairsid's code": remembered_hashes(workspace.scratch)[stage],
         "params.yaml": workspace.settings.of_the_model() | {"data": None},  # Paths may differ.
         "the parent": read_pin(workspace.root).version,
     }
