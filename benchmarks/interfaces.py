@@ -17,7 +17,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import cycle
@@ -31,6 +31,7 @@ import numpy as np
 import pandas as pd
 from large_logs import write_log
 from servers import server
+from tables import show
 from timing import seconds
 
 from fairsid import Recommender
@@ -39,7 +40,7 @@ from fairsid.serving.messages import MAX_REQUESTS
 
 ONE_EPOCH = {"train.max_epochs": 1, "finetune.max_epochs": 1}
 SHORT = ONE_EPOCH | {"tokenize.steps": 100, "rank.requests": 1000, "split.max_users": 500}
-SHORT |= {"rank.max_steps": 100, "retrain.last_pass_epochs": 0, "retrain.max_epochs": 1}
+SHORT |= {"rank.max_steps": 100, "retrain.last_pass_epochs": 0}
 NEW_SHARE, SEED, REPEATS = 0.03, 7, 50
 FLOW = (
     "import sys, pathlib; from fairsid.flow.prefect import run_flow; "
@@ -128,7 +129,7 @@ def training(home: Path, events: int, flow: Callable[[str], float]) -> Timings:
     add_events, shop = write_exports(home, events), home / "shop"
     files = "--events events-*.parquet --items items.parquet"
     yield "Inspect the files", CLI, command(home, f"inspect {files}").wall
-    yield "Make a workspace", CLI, command(home, init(SHORT)).wall
+    yield "Make a workspace", CLI, command(home, init(SHORT | {"retrain.max_epochs": 1})).wall
     dvc = shutil.copytree(shop, home / "dvc", symlinks=True)
     yield COLD, PYTHON, process(home, "-c", fit(SHORT)).wall
     for feature in (COLD, IDLE):
@@ -247,12 +248,6 @@ def everything(events: int) -> Timings:
         yield from upkeep(shop, events)
 
 
-def print_markdown(heading: Sequence[str], rows: dict[str, Sequence[str]]) -> None:
-    print("| |", " | ".join(heading), "|\n" + "|---" * (len(heading) + 1) + "|")
-    for name, cells in rows.items():
-        print(f"| {name} |", " | ".join(cells), "|")
-
-
 def as_cell(times: list[float]) -> str:
     scale, unit = (1000, " ms") if times and max(times) < 0.1 else (1, "")
     figures = (its * scale for its in times)
@@ -274,14 +269,14 @@ def main() -> None:
         found = [overhead(events, **variables) for variables in releases.values()]
         print(f"Seconds on {events:,} events, and in brackets the CPU's\n")
         cells = {n: ["{:.1f} ({:.1f})".format(*its[n]) for its in found] for n in found[0]}
-        return print_markdown(list(releases), cells)
+        return show(pd.DataFrame(cells, list(releases)).T)
     sizes, table = options.events or [5_000, 50_000], {}
     for events in sizes:
         for feature, interface, taken in everything(events):
             print(f"{events:,} events. {feature}, {interface}: {taken:.4f}", file=sys.stderr)
             table.setdefault(feature, {name: [] for name in INTERFACES})[interface].append(taken)
     print("Seconds, on", " and ".join(f"{events:,}" for events in sizes), "events\n")
-    print_markdown(INTERFACES, {n: list(map(as_cell, its.values())) for n, its in table.items()})
+    show(pd.DataFrame(table).T.map(as_cell))
 
 
 if __name__ == "__main__":
