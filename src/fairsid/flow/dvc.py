@@ -54,7 +54,7 @@ def stages_of(workspace: Workspace) -> list[str]:
 
 
 def reproduce(workspace: Workspace, stage: str) -> None:
-    """Bring a stage up to date, after what it needs. A run does so once for each of ours."""
+    """Bring a stage up to date, after what it needs. A run does so once for each."""
     start, redone, ran = time.monotonic(), [], list[str]()
     if stage not in workspace.settled:
         try:
@@ -83,7 +83,7 @@ def _reproduce(repo: Any, stage: str, settled: set[str]) -> list[str]:
             return []
         plan = (its.addressing for its in plan_repro(graph, repo.stage.collect(stage)))
         waiting = [name for name in plan if name not in settled]
-        redone = repo.reproduce(waiting, single_item=True)
+        redone = repo.reproduce(waiting, single_item=True) if waiting else []
     settled.update(waiting)
     return [its.addressing for its in redone]
 
