@@ -35,6 +35,7 @@ from tables import show
 from timing import seconds
 
 from fairsid import Recommender
+from fairsid.cli.training import REJECTED
 from fairsid.flow.temporary_server import TemporaryServer
 from fairsid.serving.messages import MAX_REQUESTS
 
@@ -47,6 +48,7 @@ FLOW = (
     "run_flow(pathlib.Path.cwd(), sys.argv[1])"
 )
 COMPILE = "import compileall, fairsid; compileall.compile_dir(fairsid.__path__[0])"
+PROMOTE = "models promote latest --force --reason=benchmark"  # One epoch may not pass the gate.
 INTERFACES = CLI, PYTHON, DVC, FLOWS, HTTP = "Command", "Python", "`dvc repro`", "Flow", "HTTP"
 COLD, IDLE, REFRESH = "Train from scratch", "Run with nothing changed", "Refresh with 3% more"
 Timings = Iterator[tuple[str, str, float]]
@@ -61,7 +63,7 @@ def process(folder: Path, *words: object, **variables: str) -> Taken:
     start, cpu = time.perf_counter(), _children_s_cpu()
     line, environment = [sys.executable, *map(str, words)], os.environ | variables
     done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
-    if done.returncode:
+    if done.returncode not in (0, REJECTED):
         sys.exit(done.stdout + done.stderr)
     return Taken(time.perf_counter() - start, _children_s_cpu() - cpu)
 
@@ -106,6 +108,8 @@ def overhead(events: int, **variables: str) -> dict[str, Taken]:
         command(home, init(ONE_EPOCH), **variables)
         taken = {"`fit`": process(home, "-c", fit(ONE_EPOCH), **variables)}
         taken["`run`"] = command(shop, "run", **variables)
+        if not (shop / "registry" / "champion").exists():  # Then its Bento is still to be built.
+            taken["`run`"] = Taken(*np.add(taken["`run`"], command(shop, PROMOTE, **variables)))
         taken["What `run` adds"] = Taken(*np.subtract(taken["`run`"], taken["`fit`"]))
         taken[IDLE] = command(shop, "run", **variables)
         add_events()
@@ -135,6 +139,7 @@ def training(home: Path, events: int, flow: Callable[[str], float]) -> Timings:
     for feature in (COLD, IDLE):
         yield feature, CLI, command(shop, "run").wall
         yield feature, DVC, process(dvc, "-m", "dvc", "repro").wall
+        command(shop, PROMOTE)
     yield IDLE, FLOWS, flow("training")
     yield "Try two budgets", CLI, command(shop, "try --set debias.budget=0.01,0.05").wall
     kept = shutil.copytree(shop, home / "kept", symlinks=True)
@@ -142,6 +147,7 @@ def training(home: Path, events: int, flow: Callable[[str], float]) -> Timings:
     yield REFRESH, CLI, command(kept, "refresh").wall
     yield REFRESH, FLOWS, flow("refresh")
     yield "Then a warm run", FLOWS, flow("training")
+    command(shop, PROMOTE)
 
 
 def requests(shop: Path, flow: Callable[[str], float]) -> Timings:
