@@ -103,9 +103,11 @@ def _fit(
     network = {"params": [*ranker.hidden.parameters(), ranker.last], "weight_decay": DECAY}
     linear = {"params": [ranker.linear, ranker.bias], "weight_decay": 0}
     optimizer = torch.optim.AdamW([network, linear], rate, fused=True)
+    checks = list(judging.in_order())
+    averaged, trained = list(average.parameters()), list(ranker.parameters())
 
     def judge() -> float:
-        return float(sum(_loss(average, batch) for batch in judging.in_order()))
+        return float(sum(_loss(average, batch) for batch in checks))
 
     times = learning.examples.snapshots
     odds = np.exp(recency * np.sort(times).searchsorted(times) / len(times))
@@ -117,7 +119,7 @@ def _fit(
         _loss(ranker, learning.drawn(rows, random.random())).backward()
         optimizer.step()
         optimizer.zero_grad()
-        update(list(average.parameters()), list(ranker.parameters()), 0)
+        update(averaged, trained, 0)
         if step % per_check == 0 or step == steps:
             if (loss := judge()) < lowest:
                 best, lowest, best_step = deepcopy(average), loss, step
@@ -173,7 +175,6 @@ class _Batches:
         return Batch(self.scaled.index_select(0, places).to(self.dtype), *rest)
 
     def in_order(self) -> Iterator[Batch]:
-        """Always with the same draws, so that two losses can be compared."""
         checks = batches(np.arange(len(self.examples)), REQUESTS_PER_CHECK)
         return (self.drawn(requests, 0.5) for requests in checks)
 

@@ -33,7 +33,7 @@ def of_sequences(
     places = sparse.csc_array((weights, events.item, np.arange(size + 1)), (items, size))
     table = _room(items, min(items * count, size * len(by_offset)))
     log = events.user.astype("i"), events.item.astype("i")
-    floats = (array.astype("f") for array in (weights, by_offset, scales))
+    floats = weights.astype("f"), by_offset.astype("f"), scales.astype("f")
     _sequences(_rows(places), *log, *floats, count, table)
     return _filled(*table)
 
