@@ -49,6 +49,6 @@ class Tiger:
     def _inputs(self, histories: Ragged) -> dict[str, torch.Tensor]:
         """Padded to the batch's longest history."""
         recent = histories.last(HISTORY)
-        rows = [self.codes[recent.row(row)].flatten() for row in range(len(recent))]
+        rows = [self.codes[recent.row(row).tolist()].flatten() for row in range(len(recent))]
         padded = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
         return {"input_ids": padded, "attention_mask": (padded > 0).long()}
