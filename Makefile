@@ -1,8 +1,9 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+export PYTHON
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test system-test lint wheel-test gpu-test oldest-test settings constraints
+.PHONY: demo test system-test lint wheel-test gpu-test settings constraints
 
 demo: $(INSTALLED)
 	@test -f demo/params.yaml || $(BIN)/fairsid init demo --sample
@@ -39,9 +40,6 @@ wheel-test: $(INSTALLED)
 # GPU_PYTHON: an interpreter that already has what `fairsid.fit` imports.
 gpu-test: $(if $(GPU_PYTHON),,$(INSTALLED))
 	PYTHONPATH=src:$$PYTHONPATH $(or $(GPU_PYTHON),$(BIN)/python) benchmarks/gpu.py
-
-oldest-test:
-	.ci/try-oldest
 
 settings: $(INSTALLED)
 	$(BIN)/python scripts/write_settings.py .

@@ -17,7 +17,7 @@ jobs:
     runs-on: ubuntu-latest
     # As root in Debian, `.ci/run` installs the programs that the system tests need.
     container:
-      image: python:3.11-bookworm
+      image: python:3.14-bookworm
       # For the network namespaces of the test with two machines. --init reaps killed processes.
       options: --init --privileged --shm-size 1g
     timeout-minutes: 90

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from fairsid.errors import InputError
-
-SettingsT = TypeVar("SettingsT", bound=BaseModel)
 
 
 def parse_overrides(assignments: Iterable[str] | None) -> dict[str, Any]:
@@ -26,7 +24,7 @@ def parse_overrides(assignments: Iterable[str] | None) -> dict[str, Any]:
     return overrides
 
 
-def apply_overrides(
+def apply_overrides[SettingsT: BaseModel](
     kind: type[SettingsT], values: MutableMapping[str, Any], overrides: Mapping[str, Any]
 ) -> SettingsT:
     """Write dotted keys into `values`, then check the whole as settings of this kind."""

@@ -3,17 +3,15 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TextIO, TypeVar
+from typing import TextIO
 
 from rich import progress
 from rich.console import Console
 
 from fairsid.errors import printable
 
-T = TypeVar("T")
 
-
-def track(steps: Sequence[T], description: str) -> Iterator[T]:
+def track[T](steps: Sequence[T], description: str) -> Iterator[T]:
     """Show a bar while `steps` are consumed. A log file gets no bar."""
     console = Console(stderr=True)
     hidden = not (console.is_terminal or console.is_jupyter)

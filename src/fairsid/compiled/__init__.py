@@ -13,10 +13,8 @@ from numpy.typing import DTypeLike
 
 from fairsid.ragged import Array
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Sums may be taken in any order, which lets them be vectorised. NaN stays NaN."""
     return njit(  # type: ignore[return-value]
         function,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from fairsid.ragged import Array, Ragged
 from fairsid.ranking.keyed import distinct, keys_of
 
-T = TypeVar("T")
 EVERY_ITEM = np.zeros(0, bool)  # What a kernel is given in place of a mask.
 
 
@@ -21,7 +20,7 @@ class ItemMask:
         self.allowed = allowed
         self._caches: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
-    def cached(self, owner: object, name: str, make: Callable[[], T]) -> T:
+    def cached[T](self, owner: object, name: str, make: Callable[[], T]) -> T:
         """Kept for as long as the owner lives."""
         if name not in (cache := self._caches.setdefault(owner, {})):
             cache[name] = make()

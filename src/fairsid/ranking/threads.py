@@ -4,16 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
 
 import torch
 
 MAX_THREADS = 8  # More would only queue for that lock.
-In = TypeVar("In")
-Out = TypeVar("Out")
 
 
-def in_threads(work: Callable[[In], Out], jobs: Iterable[In]) -> Iterator[Out]:
+def in_threads[In, Out](work: Callable[[In], Out], jobs: Iterable[In]) -> Iterator[Out]:
     """`map` on torch's number of threads, holding few results at a time."""
     jobs, threads = iter(jobs), torch.get_num_threads()
     first = list(islice(jobs, min(threads, MAX_THREADS)))

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 from numbers import Real
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -94,10 +94,7 @@ class Message(BaseModel):
         return _few_names(given)
 
 
-MessageT = TypeVar("MessageT", bound=Message)
-
-
-def parse(kind: type[MessageT], fields: object) -> MessageT:
+def parse[MessageT: Message](kind: type[MessageT], fields: object) -> MessageT:
     """An error names each field at fault, and quotes no value."""
     try:
         return kind.model_validate(fields)

@@ -1,7 +1,7 @@
 """Requests and their answers, the same in Python and over HTTP."""
 
 import re
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -237,10 +237,7 @@ class UnrankedItem(BaseModel):
     because: None = None
 
 
-ItemT = TypeVar("ItemT")
-
-
-class List(BaseModel, Generic[ItemT]):
+class List[ItemT](BaseModel):
     items: list[ItemT]
     request_id: str
     model_version: int
@@ -255,7 +252,7 @@ class SimilarAnswer(List[ScoredItem]):
     pass
 
 
-class UserList(List[ItemT], Generic[ItemT]):
+class UserList[ItemT](List[ItemT]):
     unknown_context: list[str] = Field(
         description="Names in `context` that the model does not use."
     )

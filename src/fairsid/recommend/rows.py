@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
@@ -14,7 +14,6 @@ from fairsid.recommend.messages import ListRequest, Row
 
 MAX_ROWS = 200
 ROWS_FILE = "rows.json"  # Where there is no params.yaml: in a saved model, a Bento or a location.
-RequestT = TypeVar("RequestT", bound=ListRequest)
 NamedRows = Annotated[dict[Label, Row], Field(max_length=MAX_ROWS)]
 
 
@@ -46,7 +45,7 @@ class Rows:
     def as_json(self) -> str:
         return json.dumps({"rows": self.fields}, indent=2)
 
-    def apply(self, request: RequestT) -> RequestT:
+    def apply[RequestT: ListRequest](self, request: RequestT) -> RequestT:
         """The request's own fields stand. Its filters, caps and boosts add to the row's."""
         if request.row is None:
             return request

@@ -7,18 +7,15 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Generic, TypeVar
 
 MAX_BATCH = 64
 QUIET_TURNS = 4  # Turns of the event loop that a request needs to get from its socket to here.
 # The loop stands still this long for a batch. Running beside it, every tensor operation would
 # queue for the interpreter's lock.
 UNDISTURBED_SECONDS = 0.05
-In = TypeVar("In")
-Out = TypeVar("Out")
 
 
-class Batcher(Generic[In, Out]):
+class Batcher[In, Out]:
     def __init__(
         self, work: Callable[[list[In]], list[Out]], undisturbed: float = UNDISTURBED_SECONDS
     ) -> None:

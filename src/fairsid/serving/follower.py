@@ -8,7 +8,6 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
-from typing import TypeVar
 
 import torch
 
@@ -27,7 +26,6 @@ PARTS = ("amendment", "model", "rows", "snapshot", "counts")
 RETRY_SECONDS = 10
 # Counting posted events takes about this share of a worker's time, and happens at least so often.
 COUNTING_SHARE, MAX_COUNTING_PAUSE = 0.04, 30
-T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -160,7 +158,7 @@ class Follower:
     def _bundle(self, version: int) -> Bundle:
         return from_a_copy(self.store.bundle(version), partial(Bundle.load, device=self.device))
 
-    def _fetched(self, pointer: Pointer, name: str, load: Callable[[Path], T]) -> T:
+    def _fetched[T](self, pointer: Pointer, name: str, load: Callable[[Path], T]) -> T:
         with TemporaryDirectory() as scratch:  # Mapped files outlive their names.
             self.location.fetch(pointer, name, folder := Path(scratch) / name)
             return load(folder)

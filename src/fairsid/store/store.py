@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, TypeVar
+from typing import Literal
 
 from fairsid.errors import FairsidError, InputError
 from fairsid.files import flush, replace_text
@@ -18,7 +18,6 @@ from fairsid.store.manifest import is_sound, short_name
 Pointer = Literal["snapshot", "amendment", "spare-amendment"]
 Write = Callable[[Path], object]
 PARTIAL = ".partial-"
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,7 @@ def copy_of(source: Path) -> Write:
     return lambda target: shutil.copytree(source, target, copy_function=shutil.copyfile)
 
 
-def from_a_copy(folder: Path, load: Callable[[Path], T]) -> T:
+def from_a_copy[T](folder: Path, load: Callable[[Path], T]) -> T:
     """Its files are mapped into memory, where a later write to the original must not reach."""
     with TemporaryDirectory() as scratch:  # Mapped files outlive their names.
         copy = Path(scratch) / folder.name

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pandas
     import pyarrow
 
-Source: TypeAlias = "Path | pandas.DataFrame | pyarrow.Table"
+type Source = Path | pandas.DataFrame | pyarrow.Table
 
 MAX_COLUMNS = 5_000
 _PARQUET = b"PAR1"
