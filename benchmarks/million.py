@@ -1,9 +1,9 @@
-"""A million generated items: a request beside one on Beauty, and the beam beside FAISS.
+"""A million generated items: a request beside one on Beauty, and our searches beside FAISS.
 
-python benchmarks/million.py BEAUTY_MODEL [--work FOLDER] [--items 1000000]
+python benchmarks/million.py BEAUTY_MODEL LARGE_MODEL
 
-BEAUTY_MODEL is a saved model, as the arena leaves one in WORK/beauty/model. The large model trains
-for one epoch, and is kept under --work with FAISS' indexes.
+The first is what the arena leaves in WORK/beauty/model, and the second what scaling.py leaves in
+WORK/10000000/model. FAISS' indexes are kept beside it.
 
 Each search is handed the users' states, and returns the 100 items of the model's own table with the
 highest dot products that it can find. The users are those whose last event the model has not seen.
@@ -22,36 +22,27 @@ import faiss
 import numpy as np
 import pandas as pd
 import torch
-from large_logs import write_log
 from tables import show
 from timing import seconds
 
-import fairsid
 from fairsid import Recommender
 from fairsid.data.histories import Queries
+from fairsid.model.rounded import Rounded
 from fairsid.ragged import Ragged
 from fairsid.ranking import sources
+from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import pairs_of
 from fairsid.ranking.scorer import Scorer
+from fairsid.ranking.sources.learnt import beam, generated
 
-USERS, BATCH, DEPTH, EVENTS_PER_ITEM = 512, 128, 100, 2.5
-BRIEF = {"train.max_epochs": 1, "finetune.max_epochs": 0, "retrain.last_pass_epochs": 0}
-BRIEF |= {"split.max_users": 400, "rank.requests": 3000, "rank.max_steps": 500}
-BEAMS, RECALLS = (100, 200, 400, 800, 1600), (0.6, 0.75, 0.95)
+USERS, BATCH, DEPTH = 512, 128, 100
+WIDTHS, BEAMS, RECALLS = (5, 10, 24, 48, 96, 192, 384), (24, 96, 384), (0.5, 0.75, 0.95)
 # FAISS' name for each index, and the parameter that trades its speed for recall.
 INDEXES = {
     "HNSW": ("HNSW16", "efSearch", (25, 50, 100, 200, 400, 800)),
     "IVF": ("IVF4096,Flat", "nprobe", (1, 2, 4, 8, 16, 32, 64)),
 }
 Search = Callable[[slice], np.ndarray]  # From users to [users, DEPTH] trained items, or -1.
-
-
-def large_model(work: Path, items: int) -> Recommender:
-    if not (work / "model").exists():
-        write_log(work, int(EVENTS_PER_ITEM * items), items)
-        model = fairsid.fit(work / "events.parquet", work / "items.parquet", settings=BRIEF)
-        model.save(work / "model")
-    return Recommender.load(work / "model", device="cpu")
 
 
 def requests(recommender: Recommender) -> dict[str, float]:
@@ -65,8 +56,15 @@ def requests(recommender: Recommender) -> dict[str, float]:
     }
 
 
-def by_beam(scorer: Scorer, asked: Queries, width: int) -> Search:
-    """The source `generated`, with no item barred."""
+def under_the_beam(search: sources.Search, count: int) -> np.ndarray:
+    """The best of the items under the likeliest Semantic IDs."""
+    pairs = Pairs(search.profiles, beam(search, search.policy.beam_width).keys)
+    scores = pairs.dots(search.state.generator.unit_rows, search.profiles.dense)
+    return search.best(pairs.keys, scores, count)
+
+
+def by_source(source: Callable, scorer: Scorer, asked: Queries, width: int) -> Search:
+    """With no item barred."""
     policy = scorer.policy.model_copy(update={"beam_width": width, "exact_up_to": 0})
     members = scorer.state.generator.member
 
@@ -78,7 +76,7 @@ def by_beam(scorer: Scorer, asked: Queries, width: int) -> Search:
         return search
 
     def search(users: slice) -> np.ndarray:
-        keys = sources.SOURCES["generated"](prepared(users.start, users.stop), DEPTH)
+        keys = source(prepared(users.start, users.stop), DEPTH)
         rows, items = pairs_of(keys)
         found = np.full((users.stop - users.start, DEPTH), -1)
         found[rows, np.arange(len(rows)) - rows.searchsorted(rows)] = members[items]
@@ -145,8 +143,13 @@ def searches(recommender: Recommender, work: Path) -> None:
     exact, holds = Ragged.from_lists(best.tolist()), (best == chosen[:, None]).any(1).mean()
     print(f"Of {len(table):,} trained items, the exact top 100 hold {holds:.1%} of the next ones\n")
 
-    sweeps = {"Beam": ((width, by_beam(scorer, asked, width)) for width in BEAMS)}
-    summary = {}
+    sweeps = {
+        "Cells, as served": ((n, by_source(generated, scorer, asked, n)) for n in WIDTHS),
+        "Beam": ((n, by_source(under_the_beam, scorer, asked, n)) for n in BEAMS),
+    }
+    start, cells = time.process_time(), Rounded(generator.unit_rows, generator.trained).cells
+    summary = {"Cells, as served": {"CPU seconds to build": time.process_time() - start}}
+    summary["Cells, as served"]["MB beyond the item table"] = sum(its.nbytes for its in cells) / 1e6
     trie = (its for level in generator.levels for its in level)
     summary["Beam"] = {"MB beyond the item table": sum(its.nbytes for its in trie) / 1e6}
     for name in INDEXES:
@@ -162,15 +165,14 @@ def searches(recommender: Recommender, work: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("beauty_model", type=Path)
-    parser.add_argument("--items", type=int, default=10**6)
-    parser.add_argument("--work", type=Path, default=Path(".fairsid/benchmarks/million"))
+    parser.add_argument("large_model", type=Path)
     options = parser.parse_args()
-    large = large_model(options.work, options.items)
+    large = Recommender.load(options.large_model, device="cpu")
     small = Recommender.load(options.beauty_model, device="cpu")
     table = pd.DataFrame({"Beauty": requests(small), "Generated": requests(large)})
     print(f"{torch.get_num_threads()} threads\n")
     show(table.assign(Ratio=table["Generated"][1:] / table["Beauty"][1:]))
-    searches(large, options.work)
+    searches(large, options.large_model.parent)
 
 
 if __name__ == "__main__":

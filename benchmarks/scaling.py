@@ -1,19 +1,21 @@
 """Time and peak memory of a whole `fit` on generated logs, with one epoch in each training stage.
 
-python benchmarks/scaling.py [--events 1000000 10000000] [--device cuda]
+python benchmarks/scaling.py [--events 1000000 10000000] [--device cuda] [--work FOLDER]
 
 A log has an item for every ten events. Each is generated, and then fitted, in a fresh process.
+Its model is kept in WORK/EVENTS. Seconds are the CPU's, or with a GPU the clock's.
 """
 
 import argparse
 import logging
 import resource
+import shutil
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 from large_logs import write_log
@@ -25,13 +27,13 @@ ONE_EPOCH = {"train.max_epochs": 1, "finetune.max_epochs": 1}
 class StageClock(logging.Handler):
     """When each stage began, from the lines that `fit` logs."""
 
-    def __init__(self) -> None:
+    def __init__(self, now: Callable[[], float]) -> None:
         super().__init__()
-        self.starts = {"read and validate": time.perf_counter()}
+        self.now, self.starts = now, {"read and validate": now()}
 
     def emit(self, record: logging.LogRecord) -> None:
         if (line := record.getMessage()).startswith("Stage ") and ": " in line:
-            self.starts[line.split(": ")[1]] = time.perf_counter()
+            self.starts[line.split(": ")[1]] = self.now()
         print(f"{time.strftime('%T')} {peak():.1f} GB {line}", file=sys.stderr, flush=True)
 
 
@@ -45,10 +47,12 @@ def cost(folder: Path, settings: dict[str, object]) -> dict[str, float]:
 
     from fairsid import fit
 
-    logging.getLogger("fairsid").addHandler(clock := StageClock())
+    clock = StageClock(time.process_time if settings["device"] == "cpu" else time.perf_counter)
+    logging.getLogger("fairsid").addHandler(clock)
     logging.getLogger("fairsid").setLevel(logging.INFO)
-    fit(folder / "events.parquet", folder / "items.parquet", settings=settings)
-    marks = [*clock.starts.values(), time.perf_counter()]
+    model = fit(folder / "events.parquet", folder / "items.parquet", settings=settings)
+    marks = [*clock.starts.values(), clock.now()]
+    model.save(folder / "model")
     stages = zip(clock.starts, pairwise(marks), strict=True)
     return {f"{stage}, seconds": end - start for stage, (start, end) in stages} | {
         "The whole fit, seconds": marks[-1] - marks[0],
@@ -61,11 +65,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, nargs="+", default=[10**6, 10**7])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--work", type=Path, default=Path(".fairsid/benchmarks/scaling"))
     options, table = parser.parse_args(), {}
     for events in options.events:
-        with TemporaryDirectory() as scratch, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-            pool.submit(write_log, Path(scratch), events, events // 10).result()
-            job = pool.submit(cost, Path(scratch), ONE_EPOCH | {"device": options.device})
+        folder = options.work / str(events)
+        shutil.rmtree(folder, ignore_errors=True)
+        with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+            pool.submit(write_log, folder, events, events // 10).result()
+            job = pool.submit(cost, folder, ONE_EPOCH | {"device": options.device})
             table[f"{events:,} events, {events // 10:,} items"] = job.result()
         figures = pd.DataFrame(table).dropna()
         if len(table) > 1:

@@ -277,7 +277,8 @@ def test_help_and_serving_import_nothing_heavy():
         return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
     assert not imported("fairsid.cli.app") & {"torch", "numpy", "pydantic", "duckdb"}
-    assert not imported("fairsid.recommend.recommender") & {"mlflow", "peft", "scipy", "pandas"}
+    heavy = {"mlflow", "peft", "scipy.sparse", "pandas"}  # Numba asks SciPy for its version.
+    assert not imported("fairsid.recommend.recommender") & heavy
 
 
 def test_another_recommender_s_lists_get_the_same_audit(copy, shop, command, tmp_path):

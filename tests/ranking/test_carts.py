@@ -56,7 +56,7 @@ def test_the_regressions_agree_with_scikit_learn_and_recover_a_softmax():
         random.poisson(np.exp(features @ truth - 1)),
     )
     for fit, observed, peer in (
-        (regression.logistic, labels, LogisticRegression(C=1e6)),
+        (regression.logistic, labels, LogisticRegression(alpha=1e-6)),
         (regression.poisson, counts, PoissonRegressor(alpha=0)),
     ):
         peer.fit(features, observed)

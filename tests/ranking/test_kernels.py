@@ -13,7 +13,7 @@ from fairsid.data.histories import Histories, Queries
 from fairsid.model.compiled_layers import gelu
 from fairsid.model.rounded import Rounded
 from fairsid.ragged import Ragged
-from fairsid.ranking import lists
+from fairsid.ranking import keyed, lists
 from fairsid.ranking.compiled_ranker import CompiledRanker
 from fairsid.ranking.keyed import find, keys_of, pairs_of
 from fairsid.ranking.neighbours import SEEDS
@@ -44,6 +44,13 @@ def test_the_highest_are_those_of_a_stable_sort(values, count):
 def test_keys_are_found_in_any_order(keys, wanted):
     expected = [sorted(keys).index(key) if key in keys else -1 for key in wanted]
     assert find(np.array(sorted(keys), int), np.array(wanted, int)).tolist() == expected
+
+
+def test_more_entries_than_a_key_has_bits_for_are_grouped_too(monkeypatch):
+    monkeypatch.setattr(keyed, "PLACE_BITS", 2)
+    groups = keyed.Groups.of(np.array([7, 3, 7, 7, 3, 9]))
+    expected = [[3, 7, 9], [1, 0, 1, 1, 0, 2], [1, 0, 5], [4, 3, 5]]
+    assert [part.tolist() for part in groups] == expected
 
 
 def test_gelu_is_torch_s():
@@ -133,7 +140,9 @@ def test_batches_on_two_threads_give_each_request_its_own_list(merchant):
     for row in range(0, len(queries), 37):
         for alone, whole in zip(merchant.lists(queries[row : row + 1], 10), together, strict=True):
             np.testing.assert_allclose(alone[0], whole[row], atol=1e-5)
-    assert current_thread() not in set(in_threads(lambda _: current_thread(), range(9)))
+    for shared, own in ((True, 1), (False, 9)):
+        threads = list(in_threads(lambda _: current_thread(), range(9), shared))
+        assert threads.count(current_thread()) == own
     with pytest.raises(ZeroDivisionError):
         list(in_threads(lambda n: 1 / n, [1, 2, 0, 3]))
     assert torch.get_num_threads() == 2

@@ -109,7 +109,8 @@ def test_a_newer_snapshot_may_reorder_and_add_items(recommender):
     codes = newer.scorer.model.items.codes
     assert torch.equal(codes[1:], recommender.bundle.model.items.codes.flip(0))
     assert torch.equal(codes[0, :-1], codes[item_ids.index(best).as_py(), :-1])
-    assert {"twin", best} <= set(ids(newer.recommend(USER, k=50)))
+    # With no neighbours, only a search that reaches every item is sure to meet the twin.
+    assert {"twin", best} <= set(ids(newer.recommend(USER, k=1000))[:50])
 
     foreign = replace(
         snapshot, vectors=replace(old.vectors, values=torch.ones(len(rows), 3), space="x")

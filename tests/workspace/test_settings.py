@@ -37,6 +37,7 @@ def test_each_stage_declares_the_settings_that_it_reads():
     for name, stage in stages.items():
         source = (PACKAGE / "stages" / f"{name}.py").read_text()
         read = set(re.findall(r"settings\.(\w+)", source)) & set(PipelineSettings.model_fields)
+        read -= {"launch"}  # Where the work is done changes no output.
         assert read <= {entry.split(".")[0] for entry in stage["params"] if isinstance(entry, str)}
 
 

@@ -70,7 +70,7 @@ def plain_calibrators(fit_logits: Array, labels: Array, logits: Array) -> dict[s
     """Probabilities for `logits` by methods that know no context."""
     found = {CONSTANT: np.full(len(logits), (labels.sum() + 0.5) / (len(labels) + 1))}
     if 0 < labels.sum() < len(labels):
-        platt = LogisticRegression(C=1e4).fit(fit_logits[:, None].astype(float), labels)
+        platt = LogisticRegression(alpha=1e-4).fit(fit_logits[:, None].astype(float), labels)
         steps = IsotonicRegression(y_min=1e-6, y_max=1 - 1e-6, out_of_bounds="clip")
         found["Platt scaling"] = platt.predict_proba(logits[:, None].astype(float))[:, 1]
         found["isotonic regression"] = steps.fit(fit_logits.astype(float), labels).predict(logits)

@@ -52,7 +52,8 @@ app.command(hidden=True)(training.stage)
 def main() -> None:
     # Libraries make millions of lasting objects. Walking them slows every command.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    # Triton, which CUDA's torch loads to train, would print its frozen objects as leaks.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     try:
         app()
     except FairsidError as error:

@@ -1,11 +1,12 @@
 """Loops that Numba compiles on their first call, and keeps on disk.
 
-A kernel checks no index, and lets other threads run. It is compiled again only when its own file
-changes, so delete `__pycache__` after changing what it uses from another.
+A kernel checks no index, and lets other threads run.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numba import njit
@@ -13,17 +14,19 @@ from numpy.typing import DTypeLike
 
 from fairsid.ragged import Array
 
+_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+# Numba watches only a kernel's own file, and would keep what it took from an older one of these.
+STAMP = crc32(b"".join(text for text in _SOURCES if b"numba" in text or b"@kernel" in text))
+# Sums may be taken in any order, which lets them be vectorised. NaN stays NaN.
+OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
-    """Sums may be taken in any order, which lets them be vectorised. NaN stays NaN."""
-    return njit(  # type: ignore[return-value]
-        function,
-        cache=True,
-        nogil=True,
-        no_cfunc_wrapper=True,
-        error_model="numpy",
-        fastmath={"reassoc", "contract"},
-    )
+    function.__qualname__ += f"_{STAMP:x}"  # It names the files of the cache.
+    try:
+        return njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    except RuntimeError:  # No folder can be written, as in a read-only container.
+        return njit(no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
 def fixed(array: Array, dtype: DTypeLike) -> Array:

@@ -82,7 +82,7 @@ class SqliteStore(EventStore):
                     if not create:
                         return []
                     self._create()
-                db = sqlite3.connect(self.file, BUSY_SECONDS, isolation_level=None)
+                db = sqlite3.connect(self.file, timeout=BUSY_SECONDS, isolation_level=None)
                 db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
                 self._thread.db = db
             return self._thread.db.execute(statement, values).fetchall()

@@ -88,6 +88,10 @@ class GenerativeModel(nn.Module):
         return []
 
     @property
+    def is_compact(self) -> bool:
+        return not isinstance(self.backbone, LanguageModel)
+
+    @property
     def device(self) -> torch.device:
         return self.items.codes.device
 

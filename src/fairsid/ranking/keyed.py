@@ -32,18 +32,20 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, keys: Array) -> "Groups":
+        if len(keys) > 2**PLACE_BITS:
+            return cls(*_groups(keys, keys.argsort(stable=True)))
         # One sort of plain numbers, which is several times faster than an argsort.
         packed = (keys << PLACE_BITS) + np.arange(len(keys))
         packed.sort()
-        return cls(*_groups(packed))
+        return cls(*_groups(keys, packed & (2**PLACE_BITS - 1)))
 
 
 @kernel
-def _groups(packed: Array) -> tuple[Array, Array, Array, Array]:
-    table, size = np.empty((4, len(packed)), np.int64), 0
+def _groups(given: Array, order: Array) -> tuple[Array, Array, Array, Array]:
+    table, size = np.empty((4, len(order)), np.int64), 0
     keys, labels, firsts, lasts = table[0], table[1], table[2], table[3]
-    for both in packed:
-        key, entry = both >> PLACE_BITS, both & (2**PLACE_BITS - 1)
+    for entry in order:
+        key = given[entry]
         if not size or key != keys[size - 1]:
             keys[size], firsts[size] = key, entry
             size += 1

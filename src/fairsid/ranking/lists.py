@@ -81,7 +81,8 @@ def score(scorer: Scorer, queries: Queries, k: int, restrictions: Restrictions) 
         pairs = retrieve_candidates(profiles, batch[1], scorer.policy, k)
         return Scored(batch[0], pairs.rows, pairs.items, scorer.logits(pairs), profiles.visits)
 
-    return in_threads(scored, restricted_batches(restrictions, len(scorer.state.activity.counts)))
+    parts = restricted_batches(restrictions, len(scorer.state.activity.counts))
+    return in_threads(scored, parts, scorer.model.is_compact)
 
 
 def retrieve_candidates(

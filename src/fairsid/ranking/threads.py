@@ -10,9 +10,17 @@ import torch
 MAX_THREADS = 8  # More would only queue for that lock.
 
 
-def in_threads[In, Out](work: Callable[[In], Out], jobs: Iterable[In]) -> Iterator[Out]:
-    """`map` on torch's number of threads, holding few results at a time."""
-    jobs, threads = iter(jobs), torch.get_num_threads()
+def in_threads[In, Out](
+    work: Callable[[In], Out], jobs: Iterable[In], shared: bool = True
+) -> Iterator[Out]:
+    """`map` on torch's number of threads, holding few results at a time.
+
+    shared: False for a language model, which uses the threads itself and much memory for each job.
+    """
+    jobs = iter(jobs)
+    # The first runs alone, or each thread would build the tables that are made on first use.
+    yield from map(work, islice(jobs, 1) if shared else jobs)
+    threads = torch.get_num_threads()
     first = list(islice(jobs, min(threads, MAX_THREADS)))
     if len(first) < 2:
         yield from map(work, chain(first, jobs))

@@ -48,7 +48,8 @@ class Pagers:
             activity, codes = self.snapshot.activity, self._item_codes
             return self.calibrator.in_situation(logits, visits, items, activity, situation, codes)
 
-        return Pager(partial(RankerPool, self.scorer, calibrate), self.calibrator.outcomes, vectors)
+        pooling = partial(RankerPool, self.scorer, calibrate)
+        return Pager(pooling, self.calibrator.outcomes, vectors, self.scorer.model.is_compact)
 
     @cached_property
     def _cart_state(self) -> CartState:

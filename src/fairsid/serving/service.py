@@ -223,6 +223,7 @@ class Service:
         self.stopped.set()
         for watcher in self.watchers:
             watcher.join()
+        gc.unfreeze()
 
     @property
     def is_ready(self) -> bool:

@@ -100,5 +100,5 @@ class Audience:
             has_history = pairs.profiles.lengths[pairs.rows] > 0
             return scorer.scores(pairs.items, scorer.logits(pairs), has_history, balanced=False)
 
-        parts = in_threads(scores, batches(np.arange(len(self.queries))))
+        parts = in_threads(scores, batches(np.arange(len(self.queries))), scorer.model.is_compact)
         return np.concatenate([*parts]).reshape(-1, len(items))
