@@ -23,7 +23,6 @@ from pytorch_lightning import Trainer, seed_everything
 from pytorch_lightning.callbacks import LambdaCallback
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
-from rectools.models.nn.transformers.negative_sampler import CatalogUniformSampler
 from rectools.models.nn.transformers.similarity import DistanceSimilarityModule
 
 K, MAX_EPOCHS, PATIENCE, JUDGED_EVERY, TIMED_STEPS = 10, 200, 50, 5, 12
@@ -39,27 +38,22 @@ SIZES = {
 
 
 class OneProduct(DistanceSimilarityModule):
-    """The same logits. A GPU scores every item sooner than it gathers the sampled ones."""
+    """The same logits, sooner: padding, which has no loss, is skipped, and no item is gathered."""
 
     def _get_pos_neg_logits(self, sessions, items, candidates) -> torch.Tensor:
-        return (sessions @ items.T).gather(2, candidates)
+        real, logits = candidates[..., 0] > 0, sessions.new_zeros(candidates.shape)
+        logits[real] = (sessions[real] @ items.T).gather(1, candidates[real])
+        return logits
 
 
-class DrawnThere(CatalogUniformSampler):
-    """The same negatives, drawn on the GPU."""
-
-    def get_negatives(self, batch, lowest_id, highest_id, **_) -> torch.Tensor:
-        shape = *batch["x"].shape, self.n_negatives
-        return torch.randint(lowest_id, highest_id, shape, device="cuda")
-
-
-def sasrec(size: str, device: str, **training: object) -> SASRecModel:
+def sasrec(
+    size: str, device: str, scoring: type = DistanceSimilarityModule, **training: object
+) -> SASRecModel:
     quiet = ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary")
     training |= dict.fromkeys(quiet, False)
-    on_a_gpu = {"similarity_module_type": OneProduct, "negative_sampler_type": DrawnThere}
     return SASRecModel(
         **SIZES[size],
-        **(on_a_gpu if device == "cuda" else {}),
+        similarity_module_type=scoring,
         recommend_batch_size=1024,
         recommend_torch_device=device,
         get_trainer_func=lambda: Trainer(accelerator=device, devices=1, **training),
@@ -80,7 +74,7 @@ def recommend(model: SASRecModel, histories: Dataset) -> pd.DataFrame:
 def accuracy(log: pd.DataFrame, size: str, device: str, minutes: float) -> dict:
     """A target that no training event names counts as a miss."""
     from_end, end = log.groupby("user_id").cumcount(ascending=False), time.time() + 60 * minutes
-    model, training = sasrec(size, device), dataset(log[from_end > 1])
+    model, training = sasrec(size, device, OneProduct), dataset(log[from_end > 1])
 
     def quality(histories: Dataset, targets: pd.DataFrame) -> dict[str, float]:
         ranks = recommend(model, histories).merge(targets)["rank"]

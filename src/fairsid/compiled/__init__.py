@@ -9,14 +9,18 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 from numba import njit
 from numpy.typing import DTypeLike
 
 from fairsid.ragged import Array
 
+HAS_WIDE_VECTORS = bool(get_host_cpu_features().get("avx512f"))
 _SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
 # Numba watches only a kernel's own file, and would keep what it took from an older one of these.
-STAMP = crc32(b"".join(text for text in _SOURCES if b"numba" in text or b"@kernel" in text))
+STAMP = crc32(
+    b"".join(text for text in _SOURCES if b"numba" in text or b"@kernel" in text), HAS_WIDE_VECTORS
+)
 # Sums may be taken in any order, which lets them be vectorised. NaN stays NaN.
 OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 

@@ -10,7 +10,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-ROWS, LANES = 4, 32  # A tile of sums, which fits the registers.
+from fairsid.compiled import HAS_WIDE_VECTORS
+
+ROWS, LANES = 4, 32 if HAS_WIDE_VECTORS else 16  # A tile of sums, which fits the registers.
 _OF_FLOATS, _OF_INTEGERS = [types.float32] * 3, [types.int32, types.int32, types.int16]
 
 
