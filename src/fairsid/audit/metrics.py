@@ -71,7 +71,7 @@ def gini(counts: Array) -> float:
 def group_shares(items: Array, groups: Array) -> Array:
     """[groups] the share of these items that falls in each group."""
     counts = np.bincount(groups[items[items >= 0]], minlength=GROUPS)
-    return counts / max(1, counts.sum())
+    return counts / max(1, int(counts.sum()))
 
 
 def group_unfairness(lists: Array, histories: Ragged, groups: Array) -> Array:

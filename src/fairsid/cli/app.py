@@ -53,7 +53,7 @@ def main() -> None:
     # Libraries make millions of lasting objects. Walking them slows every command.
     gc.set_threshold(200_000)
     # Triton, which CUDA's torch loads to train, would print its frozen objects as leaks.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
     try:
         app()
     except FairsidError as error:

@@ -5,7 +5,7 @@ A kernel checks no index, and lets other threads run.
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from zlib import crc32
 
 import numpy as np
@@ -22,15 +22,16 @@ STAMP = crc32(
     b"".join(text for text in _SOURCES if b"numba" in text or b"@kernel" in text), HAS_WIDE_VECTORS
 )
 # Sums may be taken in any order, which lets them be vectorised. NaN stays NaN.
-OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+OPTIONS |= {"nogil": True, "no_cfunc_wrapper": True}
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     function.__qualname__ += f"_{STAMP:x}"  # It names the files of the cache.
     try:
-        return njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+        return cast(F, njit(function, cache=True, **OPTIONS))
     except RuntimeError:  # No folder can be written, as in a read-only container.
-        return njit(no_cfunc_wrapper=True, **OPTIONS)(function)
+        return cast(F, njit(function, **OPTIONS))
 
 
 def fixed(array: Array, dtype: DTypeLike) -> Array:

@@ -28,7 +28,7 @@ def aligned(array: Array) -> Array:
 
 
 @intrinsic
-def prefetch(_: Any, table: Any, row: Any) -> Any:
+def _prefetch(_: Any, table: Any, row: Any) -> Any:
     """Ask for a row before it is needed. A candidate's is seldom in the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -42,3 +42,6 @@ def prefetch(_: Any, table: Any, row: Any) -> Any:
             builder.call(ask, [builder.gep(first, [offset]), flag(0), flag(3), flag(1)])
 
     return types.void(table, row), generate
+
+
+prefetch: Any = _prefetch  # Its callers do not pass the first argument.

@@ -78,7 +78,7 @@ def _fit(state: CartState, carts: Ragged, rests: Ragged, histories: Ragged) -> l
     gains, returning = labels / np.sqrt(rests.lengths[rows]), histories.lengths > 0
 
     def fitted(with_users: bool, with_history: bool) -> CartModel:
-        with_history &= returning.sum() >= CARTS_PER_BASKET * MIN_BASKETS
+        with_history &= int(returning.sum()) >= CARTS_PER_BASKET * MIN_BASKETS
         left_out = ("own.",) * (not with_history) + ("together.users.",) * (not with_users)
         used = [not name.startswith(left_out) for name in columns]
         kept = returning[rows] if with_history else is_general
