@@ -106,8 +106,6 @@ def _may_share(workspace: Workspace, stage: Any) -> bool:
     return (
         stage.addressing in STAGES
         and stage.cmd == OUR_COMMAND.format(stage.addressing)
-        # With each shard, Prefect would send on the calling task's workspace, and so its log.
-        and not (stage.addressing == "embed" and workspace.settings.launch.cluster)
         # Launched processes need the GPU memory that this one would hold.
         and not any(map(workspace.settings.launch.applies_to, SHARED_STAGES))
         and sum(path.stat().st_size for path in files) <= MAX_SHARED_BYTES

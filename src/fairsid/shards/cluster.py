@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -17,7 +18,7 @@ from fairsid.shards.parcel import Parcel
 from fairsid.shards.work import ADDRESS, Work
 
 WAIT_SECONDS = 120  # For a worker, while the cluster has none.
-# Commands and stages run in no flow, where Prefect would warn of each line that a task logs.
+# Shards run in no flow, where Prefect would warn of each line that a task logs.
 OUTSIDE_A_FLOW: Any = {"logging.to_api.when_missing_flow": "ignore"}
 
 logger = logging.getLogger(__name__)
@@ -52,8 +53,13 @@ class Cluster:
                 warnings.filterwarnings("ignore", "Sending large graph")
                 # As a task, which the scheduler can run again. Scattered data dies with its holder.
                 parcel = client.submit(_deliver, Parcel(work, self.device), pure=False)
-            with temporary_settings(OUTSIDE_A_FLOW):
-                waiting = deque(runner.submit(job, {"parcel": parcel, "shard": s}) for s in shards)
+
+            def submit() -> deque[Any]:
+                with temporary_settings(OUTSIDE_A_FLOW | {"api.url": api}):
+                    return deque(runner.submit(job, {"parcel": parcel, "shard": s}) for s in shards)
+
+            # Or Prefect would send the calling flow along, which no worker can import.
+            waiting = Context().run(submit)
             while waiting:
                 yield self._result(client, waiting.popleft())
 
