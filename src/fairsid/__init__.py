@@ -7,6 +7,8 @@ from typing import Any
 
 from fairsid.threads import respect_cpu_limit
 
+__version__ = "0.1.0"
+
 if sys.platform == "win32":
     sys.exit("fairsid does not run on Windows. Use it in WSL: `wsl --install` sets that up.")
 respect_cpu_limit()

@@ -1,8 +1,8 @@
 """What the stages from `rank` on have left, put together for the next."""
 
-from importlib.metadata import version
 from pathlib import Path
 
+from fairsid import __version__
 from fairsid.calibration.calibrator import Calibrator
 from fairsid.data.dataset import Dataset
 from fairsid.model.network import GenerativeModel
@@ -52,7 +52,7 @@ def audited_bundle(workspace: Workspace, policy: Policy) -> Bundle:
         vector_space=ItemVectors.load(workspace.vectors).space,
         data=dataset.facts,
         settings=workspace.settings.of_the_model(),
-        fairsid_version=version("fairsid"),
+        fairsid_version=__version__,
     )
     item_ids = dataset.items["item_id"].combine_chunks()[: len(weights.model.items)]
     tokenizer = Tokenizer.load(workspace.output("rebalance") / "tokenizer.safetensors")
