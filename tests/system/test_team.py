@@ -44,6 +44,14 @@ def listed(api, kind, run):
     return api.post(f"/api/{kind}/filter", json={key: {field: {"any_": [run]}}}).json()
 
 
+def task_names(api, run):
+    return {its["name"].rpartition("-")[0] for its in listed(api, "task_runs", run)}
+
+
+def messages(api, run):
+    return [its["message"] for its in listed(api, "logs", run)]
+
+
 def test_a_worker_runs_the_deployed_flows(folder, tmp_path, serving, command, until):
     env = os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
     words = "prefect", "server", "start", "--host=127.0.0.1", "--no-ui"
@@ -60,9 +68,10 @@ def test_a_worker_runs_the_deployed_flows(folder, tmp_path, serving, command, un
         try:
             run = start(api, "training")
             assert until(lambda: ending(api, run), 300) == "COMPLETED"
-            tasks = {its["name"].rpartition("-")[0] for its in listed(api, "task_runs", run)}
-            assert {"take_in", "pin_parent", *STAGES, "register", "gate", "promote"} <= tasks
-            assert "train: up to date" in [its["message"] for its in listed(api, "logs", run)]
+            # The server records tasks and logs in the background, after the flow's own end.
+            wanted = {"take_in", "pin_parent", *STAGES, "register", "gate", "promote"}
+            until(lambda: wanted <= task_names(api, run), 60)
+            until(lambda: "train: up to date" in messages(api, run), 60)
             [summary] = listed(api, "artifacts", run)
             assert "best sellers" in summary["data"]
 
