@@ -70,6 +70,7 @@ def fit(
         workspace = Workspace(Path(scratch), checked)
         write_default_suites(workspace.expectations)
         validate(inputs, workspace, workspace.output("validate"))
+        del inputs  # A large log's would add to every stage's memory.
         check_settings_against(workspace.dataset, checked)
         for number, stage in enumerate(STAGES[1:], 2):
             logger.info("Stage %d of %d: %s", number, len(STAGES), stage)

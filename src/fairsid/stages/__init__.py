@@ -14,5 +14,6 @@ def run_stage(workspace: Workspace, stage: str) -> None:
     # Imported first: some libraries draw random numbers as they load.
     module = import_module(f"{__name__}.{stage}")
     workspace.output(stage).mkdir(parents=True, exist_ok=True)
+    workspace.unload_if_large()
     with reproducible(workspace.settings.seed):
         module.run(workspace, workspace.output(stage))

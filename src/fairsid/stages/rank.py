@@ -1,5 +1,6 @@
 """Walk forward through the windows before the test, and fit the ranker on them."""
 
+from functools import partial
 from pathlib import Path
 
 from fairsid.data.dataset import Dataset
@@ -22,16 +23,16 @@ def run(workspace: Workspace, output: Path) -> None:
     if dataset.impressions is None and settings.calibrate.alpha != CalibrateSettings().alpha:
         raise InputError("calibrate.alpha has no effect with no impressions. Reset it.")
     outcomes = learnable_outcomes(dataset)
-    model = GenerativeModel.load(workspace.output("finetune") / "model.safetensors", device)
+    first = partial(GenerativeModel.load, workspace.output("finetune") / "model.safetensors")
     seen = excludes_seen(dataset, settings.recommend, read_pin(workspace.root).exclude_seen)
     beam = {BY_ID: max(BASE_LENGTH, settings.recommend.beam_width)}
     sources = settings.rank.sources if settings.recipe == "default" else beam
     policy, walk = settings.recommend.policy(seen, sources), walk_on(dataset, workspace)
     if parent := warm_parent(workspace):
         earlier, since = parent.bundle.weights.ranker.to(device), parent.first_new_time
-        ranker = walk.go_on(model, policy, earlier, since)
+        ranker = walk.go_on(model := first(device), policy, earlier, since)
     else:
-        model, ranker = walk.from_the_start(model, policy)
+        model, ranker = walk.from_the_start(first(device), policy)
     if dataset.impressions is not None:
         scorer, heads = Scorer.on(dataset, model, ranker, policy), settings.calibrate.heads
         ranker, appeal = with_outcomes(scorer, dataset, outcomes, heads)

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from fairsid.data.events import ALWAYS
@@ -46,9 +47,12 @@ def run(workspace: Workspace, output: Path) -> None:
     if can_calibrate(later, outcomes):
         if by_time and not workspace.is_warm and not policy.by_id:
             # Over every window again, since a ranker that only goes on forgets the earlier ones.
-            first = stored(workspace.output("finetune") / "model.safetensors")
-            last = stored(workspace.output("rank") / BEFORE_VALIDATION), model
-            model, ranker = walk.from_the_start(first, policy, last)
+            first = workspace.output("finetune") / "model.safetensors"
+            last = (
+                partial(stored, workspace.output("rank") / BEFORE_VALIDATION),
+                lambda: weights.model,
+            )
+            model, ranker = walk.from_the_start(stored(first), policy, last)
         else:
             ranker = walk.go_on(model, policy, weights.ranker, ALWAYS)
         appeal = None

@@ -3,7 +3,7 @@
 The audit scores the test window like every other, and one more step gives the served model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -78,11 +78,14 @@ class Walk:
     tree_weight: float = 0
 
     def from_the_start(
-        self, model: GenerativeModel, policy: Policy, last: Sequence[GenerativeModel] = ()
+        self,
+        model: GenerativeModel,
+        policy: Policy,
+        last: Sequence[Callable[[], GenerativeModel]] = (),
     ) -> tuple[GenerativeModel, Ranker]:
         """The generator as of validation's start, and the ranker. model: of the first events.
 
-        last: the generator after each of the last windows, where an earlier walk has left it.
+        last: each loads the generator after one of the last windows, as an earlier walk left it.
         """
         starts, events, parts = self.dataset.facts.window_starts[:-1], self.dataset.events, []
         # Validation is twice as long as the others, but half of its users are held out.
@@ -93,7 +96,8 @@ class Walk:
             if start != starts[0] and not policy.by_id:
                 requests = events.requests(Part.TRAIN, start).within(start, end)
                 parts += self._examples(model, policy, requests, limit, end)
-            model = after.get(end) or self.through(model, events.time < end, events.time >= start)
+            known, new = events.time < end, events.time >= start
+            model = after[end]() if end in after else self.through(model, known, new)
         return model, self._fit(model, policy, parts, limit, None, ALWAYS)
 
     def go_on(self, model: GenerativeModel, policy: Policy, earlier: Ranker, since: int) -> Ranker:

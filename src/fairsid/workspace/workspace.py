@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from fairsid.data.dataset import Dataset
+from fairsid.data.dataset import KEPT_ITEMS, Dataset
 from fairsid.data.findings import DataFindings
 from fairsid.errors import InputError
 from fairsid.hardware import pick_device
@@ -85,6 +86,12 @@ class Workspace:
         """For when the first stage's outputs change."""
         for name in ("dataset", "findings", "before_test"):
             vars(self).pop(name, None)
+
+    def unload_if_large(self) -> None:
+        """The counts that one stage has kept would add gigabytes to the next one's peak."""
+        if "dataset" in vars(self) and len(self.dataset.items) > KEPT_ITEMS:
+            self.unload()
+            pa.default_memory_pool().release_unused()
 
     @cached_property
     def dataset(self) -> Dataset:
