@@ -56,6 +56,8 @@ class Ragged:
 
     def indices(self) -> Array:
         """Where every element lies in `values`, row by row."""
+        if len(self) == 1:  # A lone request comes here several times.
+            return np.arange(self.starts[0], self.ends[0])
         lengths = self.lengths
         shifts = (self.ends - lengths.cumsum()).repeat(lengths)
         return shifts + np.arange(len(shifts))

@@ -1,5 +1,6 @@
 """Compiled loops, against the same in NumPy or torch."""
 
+import time
 from threading import current_thread
 
 import numpy as np
@@ -21,6 +22,7 @@ from fairsid.ranking.ranker import Ranker, RankerShape
 from fairsid.ranking.restrictions import ItemMask
 from fairsid.ranking.threads import in_threads
 from fairsid.ranking.vector_index import VectorIndex
+from fairsid.threads import shared_property
 
 EXTREMES = st.sampled_from([-(2**31), -1, 0, 2**31 - 1])
 KEYS = st.builds(keys_of, st.integers(0, 3), st.sampled_from([0, 1, 2, 3, 2**30 - 1]))
@@ -38,6 +40,27 @@ def two_threads():
 def test_the_highest_are_those_of_a_stable_sort(values, count):
     expected = sorted(sorted(range(len(values)), key=lambda n: -values[n])[:count])
     assert highest(np.array(values, "i"), count).tolist() == expected
+
+
+@pytest.mark.parametrize("spread", [1, 3, 1000, 2**31])
+def test_the_highest_of_many_are_too(spread):
+    random = np.random.default_rng(spread)
+    for size, count in random.integers([100, 0], [5000, 120], (40, 2)):
+        values = random.integers(-spread, spread, size).astype("i")
+        for ordered in (values, np.sort(values), np.sort(values)[::-1].copy()):
+            expected = np.sort(np.argsort(-ordered.astype(int), kind="stable")[:count])
+            assert highest(ordered, count).tolist() == expected.tolist()
+
+
+def test_threads_that_want_a_table_at_once_make_it_once(two_threads):
+    class Owner:
+        @shared_property
+        def table(self):
+            time.sleep(0.05)
+            return object()
+
+    owner = Owner()
+    assert len(set(in_threads(lambda _: owner.table, range(4)))) == 1
 
 
 @given(st.sets(KEYS), st.lists(KEYS))
@@ -140,8 +163,8 @@ def test_batches_on_two_threads_give_each_request_its_own_list(merchant):
     for row in range(0, len(queries), 37):
         for alone, whole in zip(merchant.lists(queries[row : row + 1], 10), together, strict=True):
             np.testing.assert_allclose(alone[0], whole[row], atol=1e-5)
-    for shared, own in ((True, 1), (False, 9)):
-        threads = list(in_threads(lambda _: current_thread(), range(9), shared))
+    for side_by_side, own in ((True, 0), (False, 9)):
+        threads = list(in_threads(lambda _: current_thread(), range(9), side_by_side))
         assert threads.count(current_thread()) == own
     with pytest.raises(ZeroDivisionError):
         list(in_threads(lambda n: 1 / n, [1, 2, 0, 3]))

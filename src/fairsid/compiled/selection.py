@@ -5,6 +5,8 @@ import numpy as np
 from fairsid.compiled import kernel
 from fairsid.ragged import Array
 
+BLOCK = 32  # Values that are passed over together.
+
 
 @kernel
 def ordinals(scores: Array) -> Array:
@@ -25,30 +27,55 @@ def at_least(values: Array, least: int) -> int:
 
 @kernel
 def highest(values: Array, count: int) -> Array:
-    """Where the highest of these 32-bit integers are, unordered. Of equals the first wins.
+    """Where the highest of these 32-bit integers are, in place order. Of equals the first wins."""
+    groups = BLOCK * (count // 8 + 1)
+    if len(values) < 4 * groups:
+        return _highest(values, count)
+    # The highest peaks of interleaved groups give a bound that few values reach.
+    peaks = values[:groups].copy()
+    for start in range(groups, len(values) - groups + 1, groups):
+        part = values[start : start + groups]
+        for index in range(groups):
+            peaks[index] = max(peaks[index], part[index])
+    low = _bound(peaks, count)[0]
+    places, size = np.empty(at_least(values, low) + 1, np.int64), 0
+    for start in range(0, len(values), BLOCK):
+        part = values[start : start + BLOCK]
+        for index in range(len(part) if at_least(part, low) else 0):
+            places[size] = start + index
+            size += part[index] >= low
+    return places[_highest(values[places[:size]], count)]
 
-    The bound is found by halving, since counting is vectorised and a heap is not.
+
+@kernel
+def _bound(values: Array, count: int) -> tuple[int, int]:
+    """What so many of the highest reach, and how many of those may be just that.
+
+    It is found by halving, since counting is vectorised and a heap is not.
     """
-    if len(values) <= count:
-        return np.arange(len(values))
     least = most = values[0]
     for index in range(len(values)):
         least, most = min(least, values[index]), max(most, values[index])
-    low, high, ties = least + 0, most + 0, -1  # In 64 bits, so that their sum fits.
-    while low < high and ties < 0:
+    low, high = least + 0, most + 0  # In 64 bits, so that their sum fits.
+    while low < high:
         middle = (low + high + 1) >> 1
         found = at_least(values, middle)
-        low, high = (middle, high) if found >= count else (low, middle - 1)
-        ties = count if found == count else -1
-    if ties < 0:
-        ties = count - (at_least(values, low + 1) if low < most else 0)
-    places, size = np.empty(count, np.int64), 0
-    for index in range(len(values)):
-        if values[index] >= low and (ties or values[index] > low):
-            ties -= values[index] == low
-            places[size] = index
-            size += 1
-    return places
+        if found == count:
+            return middle, count
+        low, high = (middle, high) if found > count else (low, middle - 1)
+    return low, count - (at_least(values, low + 1) if low < most else 0)
+
+
+@kernel
+def _highest(values: Array, count: int) -> Array:
+    if len(values) <= count:
+        return np.arange(len(values))
+    (low, ties), places, size = _bound(values, count), np.empty(count + 1, np.int64), 0
+    for index in range(len(values)):  # With no branch to guess wrong.
+        is_tie = (values[index] == low) & (ties > 0)
+        places[size] = index
+        size, ties = size + ((values[index] > low) | is_tie), ties - is_tie
+    return places[:count]
 
 
 @kernel

@@ -17,6 +17,8 @@ _OF_FLOATS, _OF_INTEGERS = [types.float32] * 3, [types.int32, types.int32, types
 
 
 def _tile(height: int, given: tuple[Any, ...]) -> Any:
+    is_layer = len(given) > 7
+
     if any(kind.layout != "C" for kind in given[:3]):
         return None
     if [kind.dtype for kind in given[:3]] not in (_OF_FLOATS, _OF_INTEGERS):
@@ -42,32 +44,47 @@ def _tile(height: int, given: tuple[Any, ...]) -> Any:
         places = [lanes(at(out, its, column)) for its in rows]
         final = builder.sub(builder.extract_value(left.shape, 0), row.type(1))
         rows = [builder.select(builder.icmp_signed("<", its, final), its, final) for its in rows]
-        sums = [cgutils.alloca_once_value(builder, builder.load(its, align=4)) for its in places]
+        if is_layer:
+            biases = context.make_array(given[7])(context, builder, values[7]).data
+            starts = [_spread(builder, builder.load(builder.gep(biases, [its]))) for its in rows]
+        else:
+            starts = [builder.load(its, align=4) for its in places]
+        sums = [cgutils.alloca_once_value(builder, its) for its in starts]
         with cgutils.for_range(builder, last, start=first) as loop:
             right = builder.load(lanes(at(panel, loop.index, row.type(0))), align=2)
             for its, total in zip(rows, sums, strict=True):
                 factor = builder.load(at(left, its, loop.index))
                 builder.store(_plus_product(builder, builder.load(total), factor, right), total)
         for place, total in zip(places, sums, strict=True):
-            builder.store(builder.load(total), place, align=4)
+            found = builder.load(total)
+            if is_layer:
+                floor = _spread(builder, values[8])
+                found = builder.select(builder.fcmp_ordered(">", found, floor), found, floor)
+            builder.store(found, place, align=4)
 
     return types.void(types.StarArgTuple.from_types(given)), generate
 
 
-def _plus_product(builder: Any, total: Any, factor: Any, right: Any) -> Any:
-    def picked(vector: Any, places: Any) -> Any:
-        return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), LANES)(places))
+def _picked(builder: Any, vector: Any, places: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), LANES)(places))
 
+
+def _spread(builder: Any, value: Any) -> Any:
+    empty = ir.VectorType(value.type, LANES)(None)
+    return _picked(builder, builder.insert_element(empty, value, ir.IntType(32)(0)), None)
+
+
+def _plus_product(builder: Any, total: Any, factor: Any, right: Any) -> Any:
     def halves(vector: Any) -> Any:
         pairs = ir.VectorType(ir.IntType(vector.type.element.width // 2), 2 * LANES)
         return builder.sext(builder.bitcast(vector, pairs), ir.VectorType(factor.type, 2 * LANES))
 
-    spread = picked(builder.insert_element(total.type(None), factor, ir.IntType(32)(0)), None)
+    spread = _spread(builder, factor)
     if factor.type == ir.FloatType():
         product = builder.fmul(spread, right, flags=["contract"])
         return builder.fadd(total, product, flags=["contract"])
     products = builder.mul(halves(spread), halves(right))
-    even, odd = (picked(products, list(range(first, 2 * LANES, 2))) for first in (0, 1))
+    even, odd = (_picked(builder, products, list(range(first, 2 * LANES, 2))) for first in (0, 1))
     return builder.add(total, builder.add(even, odd))
 
 
@@ -78,6 +95,12 @@ def add_tile(_: Any, *given: Any) -> Any:
     It takes out, left, panel, row, column, first and last. Rows past the end of `left` repeat its
     last. Integers are pairs, which are multiplied and summed: of 16 bits in `left`, 8 in `panel`.
     """
+    return _tile(ROWS, given)
+
+
+@intrinsic
+def set_layer_tile(_: Any, *given: Any) -> Any:
+    """`add_tile` from a bias for each row, and no lower than a floor. It takes these two last."""
     return _tile(ROWS, given)
 
 

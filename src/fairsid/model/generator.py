@@ -1,7 +1,6 @@
 """A frozen generative model, with everything that does not depend on the request worked out."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from fairsid.model.pairs import pair_dots, row_log_softmax
 from fairsid.model.prefixes import Prefixes
 from fairsid.model.rounded import Rounded
 from fairsid.ragged import Array, Ragged
+from fairsid.threads import shared_property
 from fairsid.tokenizer.tree import IdTree
 
 ITEMS_PER_CHUNK, LANDMARKS = 2**15, 512
@@ -65,20 +65,20 @@ class Generator:
     def tensor(self, array: Array) -> Tensor:
         return upload(torch.from_numpy(array), self.device)
 
-    @cached_property
+    @shared_property
     def unit_rows(self) -> Array:
         """`units`, where the sources and features run."""
         return self.units.cpu().numpy()
 
-    @cached_property
+    @shared_property
     def vector_rows(self) -> Array:
         return np.ascontiguousarray(self.model.items.vectors.cpu().numpy(), "f")
 
-    @cached_property
+    @shared_property
     def rounded_units(self) -> Rounded:
         return Rounded(self.unit_rows, self.trained)
 
-    @cached_property
+    @shared_property
     def rounded_vectors(self) -> Rounded:
         return Rounded(self.vector_rows, self.trained)
 
@@ -88,7 +88,7 @@ class Generator:
         terms = np.exp(linear(*self._landmarks, queries)[:, :count])
         return np.log(terms.sum(1) * (len(self.trained) / count))
 
-    @cached_property
+    @shared_property
     def _landmarks(self) -> Linear:
         """A fixed sample of the trained items, since items are in a shuffled order."""
         return Linear.of(self.unit_rows[self.trained[:LANDMARKS]])
@@ -137,12 +137,12 @@ class Generator:
                 prefixes = prefixes.extend(shorter, depth, token[held])
         return total
 
-    @cached_property
+    @shared_property
     def log_sizes(self) -> Array:
         """[trained items] of the number that have the item's generated tokens."""
         return np.log(self.levels[-1].size, dtype="f")[self.levels[-1].node_of]
 
-    @cached_property
+    @shared_property
     def log_shares(self) -> Array:
         """[trained items] of the training events of all that have the item's generated tokens."""
         counts, leaves = self.counts[self.trained], self.levels[-1].node_of

@@ -1,6 +1,5 @@
 """Item vectors in 8 bits, which a search reads four times as fast, and their cells."""
 
-from functools import cached_property
 from math import isqrt
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from fairsid.compiled import kernel
 from fairsid.compiled.products import add_product, panels_of
 from fairsid.compiled.tiles import LANES, ROWS
 from fairsid.ragged import Array
+from fairsid.threads import shared_property
 
 MOST = np.float32(127)
 MOST_ASKED = np.float32(511)  # In a query. Sums of 32,000 products still fit 32 bits.
@@ -38,7 +38,7 @@ class Rounded:
     def rows(self, items: Array) -> Array:
         return _rounded(self.table, items, self.middle, self.step)
 
-    @cached_property
+    @shared_property
     def cells(self) -> Cells:
         """By spherical k-means on the first items, which are in a shuffled order."""
         count = max(1, isqrt(len(self.measured)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairsid.compiled import kernel
 from fairsid.compiled.memory import aligned_bytes
-from fairsid.compiled.tiles import LANES, ROWS, add_tile
+from fairsid.compiled.tiles import LANES, ROWS, set_layer_tile
 from fairsid.ragged import Array
 from fairsid.ranking.ranker import Ranker
 
@@ -75,16 +75,9 @@ def _logits(
                 scaled = (min(max(given, low), high) - mean) * scale
                 units[feature, pair] = zero if np.isnan(given) | np.isnan(scaled) else scaled
         for group in range(-(-len(scaling) // ROWS), len(reaches)):
-            start = np.uintp(group * ROWS)
-            for unit in range(start, start + np.uintp(ROWS)):
-                bias = biases[unit]
-                for pair in range(LANES):
-                    units[unit, pair] = bias
-            add_tile(units, weights, units, start, 0, reaches[group, 0], reaches[group, 1])
-            if group * ROWS < first_output:
-                for unit in range(start, start + np.uintp(ROWS)):
-                    for pair in range(LANES):
-                        units[unit, pair] = max(units[unit, pair], zero)
+            start, since, until = group * ROWS, reaches[group, 0], reaches[group, 1]
+            floor = zero if start < first_output else np.float32(-np.inf)
+            set_layer_tile(units, weights, units, start, 0, since, until, biases, floor)
         for pair in range(LANES):
             for output in range(outputs):
                 place = first_output + outputs * has_history[first + pair] + output

@@ -1,7 +1,6 @@
 """All that sources and features read, but for the request: a generator and a snapshot's counts."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,7 @@ from fairsid.ranking.neighbours import Tables, tables_of
 from fairsid.ranking.policy import OTHER_VALUES, Groups
 from fairsid.ranking.vector_index import VectorIndex
 from fairsid.ranking.words import title_words, word_weights
+from fairsid.threads import shared_property
 
 
 @dataclass(frozen=True)
@@ -85,17 +85,17 @@ class State:
     # What groups of features have worked out for every item.
     tables: dict[str, tuple[list[str], Array]] = field(default_factory=dict, init=False)
 
-    @cached_property
+    @shared_property
     def demand(self) -> Array:
         """[items] recent events, smoothed by those that trained the generator."""
         counts = self.generator.counts
         return (self.activity.recent_counts + (counts + 1) / (counts.max() + 2)).astype("f")
 
-    @cached_property
+    @shared_property
     def damped_demand(self) -> Array:
         return self.demand**0.3
 
-    @cached_property
+    @shared_property
     def best_sellers(self) -> Array:
         """Every item, by its highest share of demand in the short or the long run."""
         columns = (self.activity.columns[name] for name in ("burst", "recent", "steady", "targets"))
@@ -106,33 +106,33 @@ class State:
         """[items] bands of recent demand, or the papers' fifths of the catalogue."""
         return self.activity.bands if kind == "demand" else self._fifths
 
-    @cached_property
+    @shared_property
     def _fifths(self) -> Array:
         return popularity_groups(self.activity.counts)
 
-    @cached_property
+    @shared_property
     def most_chosen(self) -> Array:
         return np.argsort(-self.activity.counts, kind="stable")
 
-    @cached_property
+    @shared_property
     def word_weights(self) -> Array:
         assert self.vocabulary.words is not None
         return word_weights(self.vocabulary.words, self.activity.counts > 0)
 
-    @cached_property
+    @shared_property
     def trained_items(self) -> VectorIndex:
         return VectorIndex(self.generator.counts > 0, self.generator.rounded_units)
 
-    @cached_property
+    @shared_property
     def items_with_events(self) -> VectorIndex:
         return VectorIndex(self.activity.counts > 0, self.generator.rounded_vectors)
 
-    @cached_property
+    @shared_property
     def items_without_events(self) -> VectorIndex:
         tables = self.generator.rounded_vectors, self.generator.rounded_units
         return VectorIndex(self.activity.counts == 0, *tables)
 
-    @cached_property
+    @shared_property
     def neighbours(self) -> Tables:
         return tables_of(self.activity)
 

@@ -11,16 +11,13 @@ MAX_THREADS = 8  # More would only queue for that lock.
 
 
 def in_threads[In, Out](
-    work: Callable[[In], Out], jobs: Iterable[In], shared: bool = True
+    work: Callable[[In], Out], jobs: Iterable[In], side_by_side: bool = True
 ) -> Iterator[Out]:
     """`map` on torch's number of threads, holding few results at a time.
 
-    shared: False for a language model, which uses the threads itself and much memory for each job.
+    side_by_side: not for a language model, which uses the threads itself, and much memory.
     """
-    jobs = iter(jobs)
-    # The first runs alone, or each thread would build the tables that are made on first use.
-    yield from map(work, islice(jobs, 1) if shared else jobs)
-    threads = torch.get_num_threads()
+    jobs, threads = iter(jobs), torch.get_num_threads() if side_by_side else 1
     first = list(islice(jobs, min(threads, MAX_THREADS)))
     if len(first) < 2:
         yield from map(work, chain(first, jobs))

@@ -1,7 +1,5 @@
 """A part of the catalogue, searched by dot products of 8-bit numbers."""
 
-from functools import cached_property
-
 import numpy as np
 
 from fairsid.compiled import kernel
@@ -11,6 +9,7 @@ from fairsid.model.rounded import Rounded, paired_panels, place_of_most, product
 from fairsid.ragged import Array
 from fairsid.ranking.keyed import ITEM_BITS, ITEM_MASK, place_of, run_of
 from fairsid.ranking.restrictions import EVERY_ITEM, ItemMask
+from fairsid.threads import shared_property
 
 TOGETHER = 12  # So many requests' scores stay in the cache.
 BARRED = np.iinfo(np.int32).min
@@ -50,7 +49,7 @@ class VectorIndex:
         nearness = products(rounded_queries(queries[0]), cells[0].centres)
         return _near(self._rounded(queries), nearness, *admitted, *tables, scored, count, barred)
 
-    @cached_property
+    @shared_property
     def _members(self) -> tuple[Array, Array, Array]:
         return self._by_cell(self.holds)
 
@@ -60,7 +59,7 @@ class VectorIndex:
         places = np.flatnonzero(kept[cells.order]).astype("i")
         return cells.order, places, np.bincount(cells.cell_of[kept], minlength=1).cumsum()
 
-    @cached_property
+    @shared_property
     def _panels(self) -> Array:
         return paired_panels(np.hstack([table.rows(self.items) for table in self.tables]))
 

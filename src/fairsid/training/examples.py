@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +23,7 @@ from fairsid.ranking.policy import Policy
 from fairsid.ranking.profiles import MAX_HISTORY, Profiles
 from fairsid.ranking.restrictions import ItemMask, Restrictions
 from fairsid.ranking.state import State, Vocabulary
+from fairsid.ranking.threads import in_threads
 
 # Each request draws a number from 0 to 1. In these ranges, it is asked without that part.
 NO_TIMES, NO_TYPES, NO_QUANTITIES, NO_ATTRIBUTES = (0, 0.12), (0.02, 0.16), (0, 0.5), (0, 0.4)
@@ -77,10 +80,12 @@ class Sampler:
             then, mask = self._with_new_items(State(generator, activity, vocabulary), chosen, mask)
             passing = then.activity.counts < activity.counts
             queries = self._as_callers_ask(self.dataset.queries(chosen))
-            for batch in batches(self.random.permutation(len(chosen))):
-                yield self._of_batch(
-                    then, queries[batch], chosen.targets[batch], weights[batch], mask, passing
-                )
+            of_batch = partial(self._of_batch, then, mask, passing)
+            jobs = [
+                partial(of_batch, queries[its], chosen.targets[its], weights[its])
+                for its in batches(self.random.permutation(len(chosen)))
+            ]
+            yield from in_threads(call, jobs, generator.model.is_compact)
 
     def _sample(self, requests: Requests, limit: int) -> tuple[Requests, Array]:
         """A user's first request after a snapshot counts most, so that busy users do not rule."""
@@ -136,11 +141,11 @@ class Sampler:
     def _of_batch(
         self,
         state: State,
+        mask: ItemMask,
+        passing: Array,
         queries: Queries,
         targets: Ragged,
         weights: Array,
-        mask: ItemMask,
-        passing: Array,
     ) -> Examples:
         profiles = Profiles(state, queries)
         # With the user's own items, since any request may ask for them.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairsid.ranking.features.matches import shared_value, shared_words
-from fairsid.ranking.features.pairs import Columns, Pairs, of_items
+from fairsid.ranking.features.pairs import Columns, Pairs, log_one_plus, of_items
 from fairsid.ranking.state import State
 
 
@@ -19,7 +19,7 @@ def words(pairs: Pairs) -> Columns:
         return {}
     history = profiles.items, profiles.ends, profiles.fast, profiles.slow
     sums = shared_words(table, pairs.state.word_weights, *history, pairs.rows, pairs.items)
-    return dict(zip(("fast", "slow", "first"), np.log1p(50 * sums), strict=True))
+    return dict(zip(("fast", "slow", "first"), log_one_plus(50 * sums), strict=True))
 
 
 def category(pairs: Pairs) -> Columns:
@@ -31,7 +31,7 @@ def category(pairs: Pairs) -> Columns:
         sums = shared_value(
             values, profiles.items, profiles.ends, *weights, pairs.rows, pairs.items
         )
-        np.log1p(sums[:3], out=sums[:3])
+        log_one_plus(sums[:3])
         for kind, column in zip(("events", "slow", "fast", "closeness"), sums, strict=True):
             columns[f"{name}.{kind}"] = column
     return columns

@@ -3,7 +3,14 @@
 import numpy as np
 
 from fairsid.data.counts.activity import HALF_LIVES
-from fairsid.ranking.features.pairs import Columns, Pairs, log_time, of_items, signed_log_time
+from fairsid.ranking.features.pairs import (
+    Columns,
+    Pairs,
+    log_one_plus,
+    log_time,
+    of_items,
+    signed_log_time,
+)
 from fairsid.ranking.state import State
 
 NEAR_SCALE, NEAR_DAMPING = 20, 0.75  # Best sellers go with anything.
@@ -62,7 +69,7 @@ def cooccurrence(pairs: Pairs) -> Columns:
     near, items = NEAR_SCALE * damping * sums.pop("near"), sums.pop("shared_items")
     table = np.array([*sums.values(), near, items], "f")
     table[:-2] *= 500
-    return dict(zip((*sums, "near", "shared_items"), np.log1p(table, out=table), strict=True))
+    return dict(zip((*sums, "near", "shared_items"), log_one_plus(table), strict=True))
 
 
 def segment(pairs: Pairs) -> Columns:
@@ -73,6 +80,6 @@ def segment(pairs: Pairs) -> Columns:
         names, pairs.profiles.favourites, pairs.profiles.segments.T, strict=False
     ):
         share, known = pairs.look_up(keys, shares, 0)["share"], (segments >= 0)[pairs.rows]
-        columns[f"{name}.share"] = np.where(known, np.log1p(1000 * share), np.nan)
+        columns[f"{name}.share"] = np.where(known, log_one_plus(1000 * share), np.nan)
         columns[f"{name}.lift"] = np.log(np.where(share > 0, share, np.nan)) - lasting
     return columns

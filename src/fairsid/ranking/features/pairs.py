@@ -79,5 +79,11 @@ def log_time(seconds: Array) -> Array:
     return np.log(np.maximum(seconds, 0) / HOUR + 0.1)
 
 
+def log_one_plus(values: Array) -> Array:
+    """In place. Without AVX-512, numpy's `log1p` is not vectorised and takes six times as long."""
+    values += 1
+    return np.log(values, out=values)
+
+
 def signed_log_time(seconds: Array) -> Array:
     return np.arcsinh(seconds / (6 * HOUR))

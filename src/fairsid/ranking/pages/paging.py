@@ -38,7 +38,7 @@ class Pager:
     pooling: Pooling
     outcomes: list[str]
     vectors: Tensor  # [items, dimensions] by which items are near-identical.
-    is_light: bool = True  # Several batches may be scored at once.
+    side_by_side: bool = True  # Whether several batches may be scored at once.
 
     def pages(self, visitors: Visitors, restrictions: Restrictions, rules: Rules) -> Pages:
         shape, reach = (len(visitors.queries), rules.k), max(rules.k, BASE_LENGTH)
@@ -58,7 +58,8 @@ class Pager:
                 at = np.flatnonzero(pool.rows == row)
                 self._in_rounds(pages, request, batch[one], of_batch[one], rules, pool, at)
 
-        list(in_threads(fill, restricted_batches(restrictions, len(self.vectors)), self.is_light))
+        parts = restricted_batches(restrictions, len(self.vectors))
+        list(in_threads(fill, parts, self.side_by_side))
         return pages
 
     def _in_rounds(
