@@ -74,18 +74,25 @@ class Sampler:
         """listed: [items] those that could have been shown in this window."""
         vocabulary = Vocabulary.of_dataset(self.dataset)
         for rows, activity in self.dataset.periods(requests.time):
-            chosen, weights = self._sample(requests[rows], -(-limit * len(rows) // len(requests)))
-            assert activity.unknown is not None
-            mask = ItemMask(listed & ~activity.unknown)
-            then, mask = self._with_new_items(State(generator, activity, vocabulary), chosen, mask)
-            passing = then.activity.counts < activity.counts
-            queries = self._as_callers_ask(self.dataset.queries(chosen))
-            of_batch = partial(self._of_batch, then, mask, passing)
-            jobs = [
-                partial(of_batch, queries[its], chosen.targets[its], weights[its])
-                for its in batches(self.random.permutation(len(chosen)))
-            ]
-            yield from in_threads(call, jobs, generator.model.is_compact)
+            share = -(-limit * len(rows) // len(requests))
+            # In a call of its own, so that one period's tables are freed before the next one's.
+            yield from self._of_period(
+                State(generator, activity, vocabulary), requests[rows], share, listed
+            )
+
+    def _of_period(
+        self, state: State, requests: Requests, limit: int, listed: Array
+    ) -> Iterator[Examples]:
+        (chosen, weights), activity = self._sample(requests, limit), state.activity
+        assert activity.unknown is not None
+        then, mask = self._with_new_items(state, chosen, ItemMask(listed & ~activity.unknown))
+        of_batch = partial(self._of_batch, then, mask, then.activity.counts < activity.counts)
+        queries = self._as_callers_ask(self.dataset.queries(chosen))
+        jobs = (
+            partial(of_batch, queries[its], chosen.targets[its], weights[its])
+            for its in batches(self.random.permutation(len(chosen)))
+        )
+        return in_threads(call, jobs, state.generator.model.is_compact)
 
     def _sample(self, requests: Requests, limit: int) -> tuple[Requests, Array]:
         """A user's first request after a snapshot counts most, so that busy users do not rule."""
