@@ -19,7 +19,7 @@ from fairsid.serving.messages import (
 )
 from fairsid.serving.monitoring import Timing, metrics_page
 from fairsid.serving.openapi import ApiPages
-from fairsid.serving.service import Service, Setup
+from fairsid.serving.setup import Setup
 
 setup = Setup(Path(__file__).parent)
 api: Any = bentoml.api
@@ -40,6 +40,8 @@ class Fairsid:
         setup.check()
 
     def __init__(self) -> None:
+        from fairsid.serving.service import Service  # Only a worker needs torch.
+
         self.service = Service(setup)
 
     async def __is_ready__(self) -> bool:

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 from zlib import crc32
 
 import torch
 import torch.utils.deterministic
 
 from fairsid.errors import InputError
+from fairsid.settings import DeviceName
 
-DeviceName = Literal["auto", "cpu", "cuda"]
 CPU = torch.device("cpu")
 
 
@@ -75,9 +75,9 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 def reproducible(seed: int) -> Iterator[None]:
     """Seed torch and fix its order of summation, then restore the caller's state."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    # `use_deterministic_algorithms` does the same, but takes two seconds to import a compiler.
+    # The public setters take over a second to import a compiler, which nothing here uses.
     mode, options = torch.get_deterministic_debug_mode(), torch.utils.deterministic
-    torch.set_deterministic_debug_mode("warn")
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
     fills, options.fill_uninitialized_memory = options.fill_uninitialized_memory, False  # type: ignore[attr-defined]
     # A GPU is counted even if its driver is too old to start it.
     gpus = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
@@ -86,5 +86,5 @@ def reproducible(seed: int) -> Iterator[None]:
             torch.manual_seed(seed)
             yield
     finally:
-        torch.set_deterministic_debug_mode(mode)
+        torch._C._set_deterministic_algorithms(mode > 0, warn_only=mode == 1)
         options.fill_uninitialized_memory = fills  # type: ignore[attr-defined]

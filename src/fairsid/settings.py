@@ -1,6 +1,10 @@
 """The base of every settings class. Each class sits beside the code it configures."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict
+
+DeviceName = Literal["auto", "cpu", "cuda"]
 
 
 class Settings(BaseModel):

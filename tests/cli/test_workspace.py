@@ -18,7 +18,7 @@ from fairsid.audit.results import Verdict
 from fairsid.flow.create import create_workspace
 from fairsid.release import promotion
 from fairsid.workspace.lock import locked
-from fairsid.workspace.template import STAGES
+from fairsid.workspace.template import STAGES, TEMPLATE
 from fairsid.workspace.workspace import Workspace
 
 USER = "U0007"
@@ -279,6 +279,10 @@ def test_help_and_serving_import_nothing_heavy():
     assert not imported("fairsid.cli.app") & {"torch", "numpy", "pydantic", "duckdb"}
     heavy = {"mlflow", "peft", "scipy.sparse", "pandas"}  # Numba asks SciPy for its version.
     assert not imported("fairsid.recommend.recommender") & heavy
+    service = f"runpy; runpy.run_path({str(TEMPLATE / 'bentos' / 'service.py')!r})"
+    assert not imported(service) & {"torch", "numba"}
+    seeded = "fairsid.hardware\nwith fairsid.hardware.reproducible(0): pass\npass"
+    assert "torch._inductor" not in imported(seeded)
 
 
 def test_another_recommender_s_lists_get_the_same_audit(copy, shop, command, tmp_path):

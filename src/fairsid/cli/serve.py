@@ -32,8 +32,8 @@ def serve(
     """Serve the champion over HTTP and follow it, or one version, or an A/B test of several."""
     from fairsid.live.arms import Experiment
     from fairsid.serving.guard import TOKEN_VARIABLE
-    from fairsid.serving.service import WAITS_VARIABLE, Setup
     from fairsid.serving.settings import OWN_EVENTS
+    from fairsid.serving.setup import WAITS_VARIABLE, Setup
     from fairsid.workspace.live.service import note_exposure_log, pass_on_erasures
     from fairsid.workspace.sources import has_export
     from fairsid.workspace.workspace import Workspace

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from fairsid.data.histories import NO_TIME, NO_TYPE, Histories
 from fairsid.errors import InputError
-from fairsid.hardware import DeviceName
 from fairsid.id_index import rows_in
 from fairsid.operations.output_files import write_tables
 from fairsid.progress import track
@@ -20,6 +19,7 @@ from fairsid.recommend.fields import parse
 from fairsid.recommend.messages import Request
 from fairsid.recommend.recommender import Recommender
 from fairsid.recommend.users import now_of
+from fairsid.settings import DeviceName
 from fairsid.shards.cluster import Cluster
 
 ROWS_PER_SHARD = 2**17

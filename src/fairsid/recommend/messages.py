@@ -18,7 +18,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import PydanticCustomError, PydanticKnownError
 
 from fairsid.data.names import snake_case
-from fairsid.ranking.pages.reasons import Reason
+from fairsid.ranking.pages.reason_names import Reason
 from fairsid.recommend.fields import (
     MAX_IDS,
     MAX_NAMES,

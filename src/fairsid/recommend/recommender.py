@@ -19,7 +19,7 @@ from fairsid.data.histories import Histories, Queries
 from fairsid.data.rejections import RejectedItems
 from fairsid.errors import InputError
 from fairsid.files import replace_text
-from fairsid.hardware import DeviceName, pick_device
+from fairsid.hardware import pick_device
 from fairsid.id_index import rows_in
 from fairsid.progress import track
 from fairsid.ragged import Array, Ragged
@@ -53,6 +53,7 @@ from fairsid.recommend.reranking import rerank
 from fairsid.recommend.rows import ROWS_FILE, Rows
 from fairsid.recommend.tables import described, listed_items, page_table
 from fairsid.recommend.users import PostedBy, Users, now_of
+from fairsid.settings import DeviceName
 from fairsid.store.amendments import Amendments
 from fairsid.store.bundle import Bundle
 from fairsid.store.snapshot import Snapshot

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter as Tally
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from starlette.responses import Response
@@ -11,8 +11,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fairsid.audit.metrics import gap
 from fairsid.data.counts.activity import BANDS
-from fairsid.recommend.recommender import Recommender
 from fairsid.serving.openapi import POSTS
+
+if TYPE_CHECKING:
+    from fairsid.recommend.recommender import Recommender
 
 LATENCIES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 5)
 GAUGES = {
@@ -52,7 +54,7 @@ class Metrics:
             for name, meaning in GAUGES.items()
         }
 
-    def count(self, recommender: Recommender, answers: list[Any]) -> None:
+    def count(self, recommender: "Recommender", answers: list[Any]) -> None:
         self.batches.observe(len(answers))
         for fallback, count in Tally(answer.fallback for answer in answers).items():
             self.answers.labels(recommender.version, fallback or "none").inc(count)

@@ -7,9 +7,8 @@ from typing import Self
 
 from pydantic import Field, field_validator
 
-from fairsid.hardware import DeviceName
 from fairsid.live.arms import Experiment
-from fairsid.settings import Settings
+from fairsid.settings import DeviceName, Settings
 
 SETTINGS_FILE = "serve.json"
 # In a workspace, where neither Git nor DVC looks.

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from fairsid.errors import InputError, TransientError
-from fairsid.hardware import DeviceName
+from fairsid.settings import DeviceName
 from fairsid.shards.parcel import Parcel
 from fairsid.shards.work import ADDRESS, Work
 

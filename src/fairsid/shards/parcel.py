@@ -8,7 +8,7 @@ from threading import Lock
 from typing import Any
 
 from fairsid.errors import InputError
-from fairsid.hardware import DeviceName
+from fairsid.settings import DeviceName
 from fairsid.shards.work import Work
 
 # A tokenizer takes one caller at a time, and torch has threads of its own.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from fairsid.hardware import DeviceName
+from fairsid.settings import DeviceName
 
 ADDRESS = r"^(tcp|tls)://[^/@\s]+:\d+$"  # Of a Dask scheduler.
 

@@ -15,11 +15,11 @@ from torch.nn.functional import normalize
 
 from fairsid.errors import InputError
 from fairsid.files import replacing
-from fairsid.hardware import DeviceName, mixed_precision, pick_device
+from fairsid.hardware import mixed_precision, pick_device
 from fairsid.pretrained import loading
 from fairsid.progress import track
 from fairsid.ragged import Array, Ragged
-from fairsid.settings import Settings
+from fairsid.settings import DeviceName, Settings
 from fairsid.shards.work import Spread
 from fairsid.tensor_files import load_tensors, save_tensors
 from fairsid.tokenizer.vectors import FROM_TEXT, REVISION, ItemVectors

@@ -9,13 +9,12 @@ from fairsid.audit.gate import GateSettings
 from fairsid.data.reading.settings import DataSettings, Texts
 from fairsid.data.split import SplitSettings
 from fairsid.errors import InputError
-from fairsid.hardware import DeviceName
 from fairsid.model.network import ModelSettings
 from fairsid.ranking.settings import RecommendSettings
 from fairsid.recommend.rows import NamedRows
 from fairsid.registry.settings import RegistrySettings
 from fairsid.serving.settings import ServeSettings
-from fairsid.settings import Settings
+from fairsid.settings import DeviceName, Settings
 from fairsid.tokenizer.methods import TokenizeSettings
 from fairsid.tokenizer.rebalance import RebalanceSettings
 from fairsid.tokenizer.text import EmbedSettings

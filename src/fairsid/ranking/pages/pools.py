@@ -12,11 +12,11 @@ from fairsid.ranking.carts.evidence import CartEvidence, CartState
 from fairsid.ranking.carts.record import Carts
 from fairsid.ranking.keyed import distinct, pairs_of
 from fairsid.ranking.lists import retrieve_candidates
+from fairsid.ranking.pages.reason_names import Reason
 from fairsid.ranking.pages.reasons import (
     SIMILAR,
     Because,
     Evidence,
-    Reason,
     best_reasons,
     evidence_of_items,
     links,

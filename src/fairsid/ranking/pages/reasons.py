@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,23 +10,10 @@ from fairsid.data.counts.activity import Activity, Neighbours
 from fairsid.ragged import Array
 from fairsid.ranking.features.pairs import Pairs
 from fairsid.ranking.keyed import find
+from fairsid.ranking.pages.reason_names import Reason
 from fairsid.ranking.scorer import Scorer
 from fairsid.ranking.state import State
 
-Reason = Literal[
-    "chosen_before",
-    "goes_with_basket",
-    "chosen_together",
-    "similar",
-    "same_category",
-    "taste",
-    "popular_with_similar_users",
-    "popular",
-    "new",
-    "boosted",
-    "long_tail",
-    "available",
-]
 # By how a feature's name begins. The first that fits counts, and None speaks for no reason.
 SPEAKS_FOR: dict[tuple[str, ...], Reason | None] = {
     ("generator.untrained", "demand.unsold", "freshness.age", "freshness.launch"): "new",
