@@ -1,6 +1,8 @@
 """Where tensors live, and in what precision and order the work is done."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,6 +17,7 @@ from fairsid.errors import InputError
 from fairsid.settings import DeviceName
 
 CPU = torch.device("cpu")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 
 
 def pick_device(name: DeviceName) -> torch.device:
@@ -43,6 +46,14 @@ def _cpu_has_bf16() -> bool:
 def batch_scale(device: torch.device) -> int:
     """A CPU's batches fit its cache. A GPU needs larger ones to be kept busy."""
     return 8 if device.type == "cuda" else 1
+
+
+def reuse_freed_memory() -> None:
+    """glibc would hand back a step's memory to the system, and fault it in again for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(M_MMAP_THRESHOLD, 2**25)  # Where its own rule ends up.
+        set_option(M_TRIM_THRESHOLD, 2**28)
 
 
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from fairsid.data.dataset import Dataset
+from fairsid.ranking.policy import Policy
 from fairsid.stages.outputs import (
     BEFORE_VALIDATION,
     POLICY,
@@ -15,12 +17,15 @@ from fairsid.workspace.workspace import Workspace
 
 
 def run(workspace: Workspace, output: Path) -> None:
-    settings, dataset = workspace.settings.debias, workspace.before_test
-    plain = read_policy(workspace.output("calibrate") / POLICY)
-    policy = make_fair(validation_scorer(workspace, "rank", dataset, plain), dataset, settings)
+    policy = _balanced(workspace, "rank", "calibrate", workspace.before_test)
     write_policy(policy, output / POLICY)
     if (workspace.output("refit") / BEFORE_VALIDATION).exists():
-        later = workspace.dataset.one_step_later()
-        plain = read_policy(workspace.output("refit") / POLICY)
-        policy = make_fair(validation_scorer(workspace, "refit", later, plain), later, settings)
+        workspace.unload_if_large()
+        policy = _balanced(workspace, "refit", "refit", workspace.dataset.one_step_later())
     write_policy(policy, output / SERVED_POLICY)
+
+
+def _balanced(workspace: Workspace, ranked_by: str, policy_of: str, dataset: Dataset) -> Policy:
+    plain = read_policy(workspace.output(policy_of) / POLICY)
+    scorer = validation_scorer(workspace, ranked_by, dataset, plain)
+    return make_fair(scorer, dataset, workspace.settings.debias)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fairsid.data.events import Events
 from fairsid.errors import FairsidError
-from fairsid.hardware import mixed_precision, reseed
+from fairsid.hardware import mixed_precision, reseed, reuse_freed_memory
 from fairsid.model.frequency import Correction
 from fairsid.model.network import GenerativeModel
 from fairsid.progress import track
@@ -73,6 +73,7 @@ def fit(
     Training that is interrupted and resumed from `checkpoint` ends with the same weights as if it
     had not been.
     """
+    reuse_freed_memory()
     sequences = PackedSequences(events, model.settings.history)
     size = settings.batch_size or batch_size_for(sequences.targets, kind_of(model))
     steps = math.ceil(sequences.targets / size)
