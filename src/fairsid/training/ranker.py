@@ -2,8 +2,10 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from fairsid.progress import track
 from fairsid.ragged import Array, Ragged
 from fairsid.ranking.lists import batches
 from fairsid.ranking.ranker import Ranker, RankerShape
+from fairsid.ranking.threads import in_threads
 from fairsid.training.examples import Examples
 
 WIDTHS = [64, 32]
@@ -69,18 +72,26 @@ def fit_ranker(
     learning, judging = _Batches(training, start), _Batches(held_out, start)
     logger.info("The ranker learns from %d requests.", len(training))
     steps = min(most_steps, max(MIN_STEPS, EPOCHS * len(training) // REQUESTS_PER_STEP))
-    first = min(steps, PILOT_STEPS)
-    pilot = start if earlier else _fit(deepcopy(start), learning, judging, 0, RATE, first)
+
+    def job(recency: float, rate: float, steps: int) -> Callable[[], Ranker]:
+        """Its random numbers are settled now, so jobs may run in any order."""
+        random = np.random.default_rng(int(torch.randint(2**31, ())))
+        return partial(_fit, deepcopy(start), learning, judging, recency, rate, steps, random)
+
+    pilot = start if earlier else job(0, RATE, min(steps, PILOT_STEPS))()
     learning.draw_by(pilot)
     judging.draw_by(pilot)
     if earlier:
-        return _fit(start, learning, judging, 0, RATE / 4, steps)
-    members = []
-    for recency in track(RECENCIES, "Training the ranker"):
+        return job(0, RATE / 4, steps)()
+    jobs = []
+    for recency in RECENCIES:
         for layer in start.hidden:
             layer.reset_parameters()  # type: ignore[operator]
-        members.append(_fit(deepcopy(start), learning, judging, recency, RATE, steps))
-    return Ranker.mean_of(members)
+        jobs.append(job(recency, RATE, steps))
+    # A step is too small to keep two threads busy, so each network gets its own.
+    members = in_threads(call, jobs, device.type == "cpu")
+    shown = zip(track(jobs, "Training the ranker"), members, strict=True)
+    return Ranker.mean_of([member for _, member in shown])
 
 
 def _fit(
@@ -90,6 +101,7 @@ def _fit(
     recency: float,
     rate: float,
     steps: int,
+    random: np.random.Generator,
 ) -> Ranker:
     """The running average of the weights, at its lowest loss on the held-out examples.
 
@@ -111,7 +123,6 @@ def _fit(
 
     times = learning.examples.snapshots
     odds = np.exp(recency * np.sort(times).searchsorted(times) / len(times))
-    random = np.random.default_rng(int(torch.randint(2**31, ())))
     draws = random.choice(len(times), (steps, REQUESTS_PER_STEP), p=odds / odds.sum())
     per_check = min(STEPS_PER_CHECK, max(50, len(times) // REQUESTS_PER_STEP))
     best, lowest, best_step = deepcopy(average), judge(), 0
