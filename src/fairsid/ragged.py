@@ -44,7 +44,7 @@ class Ragged:
 
     def last(self, count: int) -> Self:
         """The end of each row, at most `count` long."""
-        if not len(self) or self.lengths.max() <= count:
+        if len(self.values) <= count or not len(self) or self.lengths.max() <= count:
             return self
         return replace(self, starts=np.maximum(self.starts, self.ends - count))
 

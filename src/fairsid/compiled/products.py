@@ -17,8 +17,14 @@ def panels_of(table: Array) -> Array:
 
 
 @kernel
+def written_rows(rows: int) -> int:
+    """A product fills whole tiles, unless one row is left over."""
+    return rows if rows % ROWS == 1 else rows + -rows % ROWS
+
+
+@kernel
 def add_product(out: Array, left: Array, panels: Array) -> None:
-    """`out += left @ table.T`. It needs ROWS spare rows, and `left` may have spare columns."""
+    """`out += left @ table.T`. `out` has `written_rows`, and `left` may have spare columns."""
     for number in range(len(panels)):
         panel = panels[number]
         for row in range(0, len(left), ROWS):
@@ -46,7 +52,7 @@ class Linear(NamedTuple):
 @kernel
 def linear(panels: Array, biases: Array, inputs: Array) -> Array:
     """[rows, padded outputs]. Further columns of `inputs` are not read."""
-    out = np.empty((len(inputs) + ROWS, len(biases)), np.float32)
+    out = np.empty((written_rows(len(inputs)), len(biases)), np.float32)
     for row in range(len(out)):
         for column in range(len(biases)):
             out[row, column] = biases[column]

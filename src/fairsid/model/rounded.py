@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairsid.compiled import kernel
-from fairsid.compiled.products import add_product, panels_of
-from fairsid.compiled.tiles import LANES, ROWS
+from fairsid.compiled.products import add_product, panels_of, written_rows
+from fairsid.compiled.tiles import LANES
 from fairsid.ragged import Array
 from fairsid.threads import shared_property
 
@@ -66,7 +66,7 @@ def _panels(centres: Array) -> Array:
 @kernel
 def products(queries: Array, panels: Array) -> Array:
     """[queries, at least as many as the table's rows]. queries: from `rounded_queries`."""
-    scores = np.zeros((len(queries) + ROWS - 1, len(panels) * LANES), np.int32)
+    scores = np.zeros((written_rows(len(queries)), len(panels) * LANES), np.int32)
     add_product(scores, queries.view(np.int32), panels)
     return scores[: len(queries)]
 

@@ -179,7 +179,8 @@ class Users:
                 )
         table = np.array(given, np.int64).reshape(-1, 3).T
         added = *table[:2], table[2].astype(np.int8), np.full(len(given), np.nan, "f")
-        items, times, types, quantities = map(np.concatenate, zip(stored, added, strict=True))
+        whole = map(np.concatenate, zip(stored, added, strict=True)) if len(stored[0]) else added
+        items, times, types, quantities = whole
         if (untimed := times == NO_TIME).all():
             return items, times, types, quantities
         # A bare entry is as late as it can be: at the next timed one's time, or else last.
