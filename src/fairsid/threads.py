@@ -15,7 +15,7 @@ class shared_property[T](cached_property[T]):
         super().__init__(make)
         self._making = Lock()
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
         with self._making:
             return super().__get__(instance, owner)
 

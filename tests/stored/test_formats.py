@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -77,8 +79,11 @@ def test_training_asks_for_the_upgrade_which_gives_today_s_pipeline_once(format_
     assert flow_file(format_2, "refresh") == TEMPLATE / "flows" / "refresh.py"
     assert "removed debias.new_item_budget" in command("upgrade", "-C", format_2).stdout
     require_upgraded(format_2)
-    for name in ("dvc.yaml", *FLOWS, "bentos/service.py"):
+    for name in ("dvc.yaml", *FLOWS):
         assert (format_2 / name).read_text() == (TEMPLATE / name).read_text()
+    routes = "import service; print(*service.Fairsid.apis)"  # That file stays as it was released.
+    served = subprocess.check_output([sys.executable, "-c", routes], cwd=format_2 / "bentos")
+    assert set(served.split()) == {b"recommend", b"recommend_batch", b"similar"}
     assert Workspace.open(format_2).settings == before.settings.model_copy(
         update={"embed": EmbedSettings()}
     )
