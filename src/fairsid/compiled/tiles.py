@@ -17,8 +17,7 @@ _OF_FLOATS, _OF_INTEGERS = [types.float32] * 3, [types.int32, types.int32, types
 
 
 def _tile(height: int, given: tuple[Any, ...]) -> Any:
-    is_layer = len(given) > 7
-
+    is_layer = len(given) > 7  # Biases and a floor follow.
     if any(kind.layout != "C" for kind in given[:3]):
         return None
     if [kind.dtype for kind in given[:3]] not in (_OF_FLOATS, _OF_INTEGERS):

@@ -80,7 +80,7 @@ def log_time(seconds: Array) -> Array:
 
 
 def log_one_plus(values: Array) -> Array:
-    """In place. Without AVX-512, numpy's `log1p` is not vectorised and takes six times as long."""
+    """In place. Without AVX-512, numpy's `log1p` is several times slower than its `log`."""
     values += 1
     return np.log(values, out=values)
 
